@@ -1,0 +1,1 @@
+"""Measurements. docs/figures.md gives each one's command and its current result."""

@@ -1,0 +1,1 @@
+"""One fair waiting line for shared GPUs."""

@@ -1,0 +1,81 @@
+"""What a request costs, in weighted tokens: guessed before it runs, and known after."""
+
+from yourturn.core.stats import Idle, Ratio
+from yourturn.core.ticket import Ticket, Work
+from yourturn.types.tickets import Usage
+
+OUTPUT_WEIGHT = 2  # A prompt token weighs 1.
+
+# First guesses, each replaced by what the line's own requests show.
+_TOKENS_PER_BYTE = 0.25
+_OUTPUT_TOKENS = 256.0
+_COST_PER_S = 100.0
+_SERVICE_S = 1.0
+
+
+def weigh(tokens_in: float, tokens_out: float) -> float:
+    return tokens_in + OUTPUT_WEIGHT * tokens_out
+
+
+class Costs:
+    """One line's knowledge of its model and its users."""
+
+    def __init__(self) -> None:
+        self._tokens_per_byte = Ratio(200)
+        self._speed = Ratio(100)  # Cost per second of one running request.
+        self._output = Ratio(200)
+        self._habits: dict[tuple[str, bool], Ratio] = {}  # Output tokens, or else seconds, by user.
+        self._idle: Idle[tuple[str, bool]] = Idle(keep_s=3600)
+
+    @property
+    def speed(self) -> float | None:
+        """The cost that one running request works off in a second, once one has finished."""
+        return self._speed.get(0) or None
+
+    def prompt_tokens(self, work: Work) -> int:
+        return round(work.text_bytes * self._tokens_per_byte.get(_TOKENS_PER_BYTE))
+
+    def expected(self, ticket: Ticket) -> float:
+        work = ticket.work
+        habit = self._habits.get((ticket.user, bool(work.text_bytes)))
+        if not work.text_bytes:
+            return self._of_time(habit.get(_SERVICE_S) if habit else _SERVICE_S)
+        output = (habit or self._output).get(_OUTPUT_TOKENS)
+        if work.max_output is not None:
+            output = min(output, work.max_output)
+        return max(1.0, weigh(ticket.prompt_tokens, output * work.outputs))
+
+    def actual(self, ticket: Ticket, usage: Usage | None, now: float) -> float:
+        """Work whose tokens were neither reported nor seen is charged for its time on the engine."""
+        if usage is None:
+            return self._of_time(ticket.ran_s(now))
+        counted = weigh(usage.tokens_in, usage.tokens_out)
+        if usage.estimated and not usage.tokens_out:
+            return max(counted, self._of_time(ticket.ran_s(now)))
+        return counted
+
+    def learn(self, ticket: Ticket, now: float) -> None:
+        """Take in a request that ran to its end."""
+        work, usage = ticket.work, ticket.usage
+        if not ticket.slow_reader:
+            self._speed.add(ticket.cost, ticket.ran_s(now))
+        if not work.text_bytes:
+            self._habit(ticket, now).add(ticket.ran_s(now))
+        elif usage:
+            if not usage.estimated and usage.tokens_in:
+                self._tokens_per_byte.add(usage.tokens_in, work.text_bytes)
+            if work.outputs and usage.tokens_out:
+                self._output.add(usage.tokens_out / work.outputs)
+                self._habit(ticket, now).add(usage.tokens_out / work.outputs)
+
+    def forget(self, now: float) -> None:
+        for key in self._idle.expired(now):
+            del self._habits[key]
+
+    def _habit(self, ticket: Ticket, now: float) -> Ratio:
+        key = (ticket.user, bool(ticket.work.text_bytes))
+        self._idle.rest(key, now)
+        return self._habits.setdefault(key, Ratio(20))
+
+    def _of_time(self, seconds: float) -> float:
+        return max(1e-3, seconds * (self.speed or _COST_PER_S))

@@ -1,0 +1,62 @@
+"""Which backends may serve a request, and which of them should."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from yourturn.core.backend import Backend
+from yourturn.core.ticket import Work
+from yourturn.types.errors import NotFound
+from yourturn.types.reasons import Code
+from yourturn.types.status import BackendState
+
+
+class Route(NamedTuple):
+    """A model and its replicas. Requests with the same route share a line."""
+
+    model: str | None
+    backends: tuple[Backend, ...]
+
+
+UNPLACED = Route(None, ())  # For requests whose backend may be one that is not up.
+
+
+def find_route(work: Work, backends: Collection[Backend], aliases: Mapping[str, str]) -> Route:
+    """Raises NotFound only when every backend is up and none has the model."""
+    name = aliases.get(work.model or "", work.model)
+    offers = {backend: backend.offer for backend in backends if backend.offer}
+    speakers = {backend: offer for backend, offer in offers.items() if work.api in offer.apis}
+    if work.api.startswith("/"):  # A backend's own path, which no other may be sent.
+        pools = [speakers]
+    else:  # An engine may have routes that its adapter does not know of. If not, it will say so.
+        pools = [speakers, offers]
+    for pool in pools:
+        if named := [backend for backend, offer in pool.items() if name in offer.names]:
+            return Route(pool[named[0]].names[name or ""], tuple(named))
+
+    pool = next(filter(None, pools), {})
+    models = sorted({model for offer in pool.values() for model in offer.models})
+    if unlisted := [backend for backend, offer in pool.items() if not offer.names]:
+        return Route(None, tuple(unlisted))
+    if len(offers) == len(backends) or name is None:
+        if len(models) == 1 and name is None:
+            return Route(models[0], tuple(pool))
+        if len(models) == 1 and (lax := [backend for backend, offer in pool.items() if offer.ignores_name]):
+            return Route(models[0], tuple(lax))
+        if pool and name is None and work.api.startswith("/"):
+            return Route(None, tuple(pool))
+    if any(backend.state is not BackendState.READY for backend in backends):
+        return UNPLACED
+    served = ", ".join([*models, *aliases][:20]) or "none"
+    asked = "The request names no model" if name is None else f"No backend serves the model {name!r}"
+    raise NotFound(Code.UNKNOWN_MODEL, f"{asked}. Models: {served}.")
+
+
+def least_loaded(backends: Sequence[Backend]) -> Backend:
+    """Load is a share of the slots where all are known, and otherwise a count. Ties take turns."""
+    sized = all(backend.window.fixed for backend in backends)
+
+    def load(backend: Backend) -> tuple[float, int]:
+        slots = backend.window.fixed if sized else None
+        return backend.window.in_flight / (slots or 1), backend.last_sent
+
+    return min(backends, key=load)

@@ -1,0 +1,64 @@
+"""Small running estimates."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Ratio:
+    """One sum over another, weighted toward the last `memory` samples."""
+
+    __slots__ = ("_bottom", "_keep", "_top")
+
+    def __init__(self, memory: int) -> None:
+        self._keep = 1 - 1 / memory
+        self._top = self._bottom = 0.0
+
+    def add(self, top: float, bottom: float = 1.0) -> None:
+        self._top = self._top * self._keep + top
+        self._bottom = self._bottom * self._keep + bottom
+
+    @property
+    def known(self) -> bool:
+        return self._bottom > 0
+
+    def get(self, default: float) -> float:
+        return self._top / self._bottom if self.known else default
+
+
+class Fading:
+    """A sum that fades with time. Under steady input it holds the last `span_s` seconds' worth."""
+
+    __slots__ = ("total",)
+
+    def __init__(self) -> None:
+        self.total = 0.0
+
+    def fade(self, elapsed_s: float, span_s: float) -> None:
+        self.total *= math.exp(-elapsed_s / span_s)
+
+
+class Idle(Generic[K]):
+    """Tells when state that is out of use can go: after `keep_s`, or sooner when there is too much."""
+
+    def __init__(self, keep_s: float, most: int = 20_000) -> None:
+        self._keep_s, self._most = keep_s, most
+        self._since: OrderedDict[K, float] = OrderedDict()
+
+    def rest(self, key: K, now: float) -> None:
+        self._since[key] = now
+        self._since.move_to_end(key)
+
+    def wake(self, key: K) -> None:
+        self._since.pop(key, None)
+
+    def expired(self, now: float) -> Iterator[K]:
+        while self._since:
+            key, since = next(iter(self._since.items()))
+            if now - since < self._keep_s and len(self._since) <= self._most:
+                return
+            del self._since[key]
+            yield key

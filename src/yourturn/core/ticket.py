@@ -1,0 +1,79 @@
+"""The ticket and its lifecycle."""
+
+from dataclasses import dataclass
+
+from yourturn.core.rules import Share
+from yourturn.types.reasons import Reason
+from yourturn.types.tickets import Forecast, State, Usage
+
+LIFECYCLE: dict[State, set[State]] = {
+    State.WAITING: {State.RUNNING, State.HELD, State.FAILED, State.CANCELLED, State.EXPIRED},
+    State.HELD: {State.WAITING, State.CANCELLED, State.EXPIRED},
+    State.RUNNING: {State.WAITING, State.STOPPING, State.DONE, State.FAILED, State.CANCELLED},
+    State.STOPPING: {State.WAITING, State.DONE, State.FAILED, State.CANCELLED},
+    State.DONE: set(),
+    State.FAILED: set(),
+    State.CANCELLED: set(),
+    State.EXPIRED: set(),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What can be known of a request before it runs, without tokenizing it."""
+
+    model: str | None = None
+    api: str = "openai"  # A family of routes, or the pattern of one of a backend's own paths.
+    size_bytes: int = 0
+    text_bytes: int = 0  # What the prompt is estimated from. 0 for work that has no tokens.
+    outputs: int = 1  # Sequences to generate: `n` times the prompts in the body. 0 for embeddings.
+    max_output: int | None = None  # Tokens per sequence, where the caller set a limit.
+    streams: bool = False  # Whether its tokens will be seen as they come.
+
+
+@dataclass(slots=True, eq=False)
+class Ticket:
+    """One piece of work. Its creator fills the first group of fields, and the scheduler the rest."""
+
+    id: str
+    user: str
+    work: Work
+    end_user: str | None = None
+    max_wait_s: float | None = None
+    name: str | None = None
+    submitter: str | None = None  # The user of the proxy key that spoke for `user`.
+
+    state: State = State.WAITING
+    reason: Reason | None = None  # Why it ended, unless it ended well.
+    seq: int = 0  # Order of arrival.
+    team: str | None = None
+    shares: tuple[Share, ...] = ()
+    model: str | None = None  # Of its line.
+    backend: str | None = None
+    attempts: int = 0
+
+    arrived_at: float = 0.0
+    deadline_at: float = 0.0
+    started_at: float | None = None
+    first_token_at: float | None = None
+    last_token_at: float | None = None
+    ended_at: float | None = None
+
+    prompt_tokens: int = 0  # Estimated.
+    tokens_out: int = 0  # Seen so far.
+    cost: float = 0.0  # In weighted tokens: expected while it waits, charged once it runs.
+    usage: Usage | None = None
+    slow_reader: bool = False  # Its pace is its caller's, so it says nothing of the engine's.
+    promise: Forecast | None = None  # Made on arrival, to be scored when it starts.
+
+    @property
+    def ended(self) -> bool:
+        return not LIFECYCLE[self.state]
+
+    def move_to(self, state: State) -> None:
+        if state not in LIFECYCLE[self.state]:
+            raise RuntimeError(f"ticket {self.id} cannot go from {self.state} to {state}")
+        self.state = state
+
+    def ran_s(self, now: float) -> float:
+        return 0.0 if self.started_at is None else now - self.started_at

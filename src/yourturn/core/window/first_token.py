@@ -1,0 +1,106 @@
+"""A limit learned from our own streams: one with no first token yet is waiting inside the engine."""
+
+import math
+from dataclasses import dataclass
+
+from yourturn.core.stats import Fading
+from yourturn.core.ticket import Ticket
+from yourturn.core.window.gauge import SPARE_S
+
+_HORIZONS = 4  # The start rate is measured over this many horizons, so one quick start proves little.
+_BASELINE_LIFE_S = 60.0
+_PATIENCE_S = 5.0
+
+
+@dataclass(slots=True)
+class _Baseline:
+    """A model's best time to first token. Only a request that met no queue can raise it."""
+
+    best_s: float
+    since: float
+    successor_s: float = math.inf
+
+    def add(self, wait_s: float, unqueued: bool, now: float) -> None:
+        self.best_s = min(self.best_s, wait_s)
+        if not unqueued:
+            return
+        self.successor_s = min(self.successor_s, wait_s)
+        if now - self.since > _BASELINE_LIFE_S:
+            self.best_s, self.successor_s, self.since = self.successor_s, math.inf, now
+
+
+class FirstTokenLimit:
+    """Keeps unstarted work to what starts within a horizon: 0.2 s plus twice the best time to first token.
+
+    Work is counted in prompt tokens and in requests, since either can be what the engine runs short of.
+    """
+
+    def __init__(self) -> None:
+        self.most_streaming = 0  # The engine has at least this many slots.
+        self._unstarted: dict[Ticket, int | None] = {}  # With the streams it found, if it waited alone.
+        self._unstarted_tokens = 0
+        self._streaming: dict[Ticket, str | None] = {}
+        self._started, self._started_tokens = Fading(), Fading()
+        self._baselines: dict[str | None, _Baseline] = {}
+        self._warm_model: str | None = None
+        self._horizon_s = SPARE_S
+        self._quiet_since = 0.0
+
+    @property
+    def size(self) -> int:
+        return max(len(self._streaming), self.most_streaming) + max(1, int(self._started.total / _HORIZONS))
+
+    def admits(self, ticket: Ticket, now: float) -> bool:
+        unstarted = len(self._unstarted)
+        if not unstarted:
+            return True
+        if (
+            unstarted + 1 <= self._started.total / _HORIZONS
+            and self._unstarted_tokens <= self._started_tokens.total / _HORIZONS
+        ):
+            return True
+        # A silent engine is loading a model, or has lost a request. Only another request can tell which.
+        return math.log2(max(1.0, (now - self._quiet_since) / _PATIENCE_S)) > unstarted - 1
+
+    def elapse(self, busy_s: float) -> None:
+        self._started.fade(busy_s, _HORIZONS * self._horizon_s)
+        self._started_tokens.fade(busy_s, _HORIZONS * self._horizon_s)
+
+    def sent(self, ticket: Ticket, now: float) -> None:
+        if not self._unstarted:
+            self._quiet_since = now
+        # With no stream of its model running, it may have to wait for the model to load.
+        alone = not self._unstarted and self._streaming and self._warm_model == ticket.model
+        self._unstarted[ticket] = len(self._streaming) if alone else None
+        self._unstarted_tokens += ticket.prompt_tokens
+
+    def heard(self, now: float) -> None:
+        self._quiet_since = now
+
+    def first_token(self, ticket: Ticket, now: float) -> None:
+        found = self._unstarted.get(ticket)
+        # Engines start work in order, so whatever this one overtook is not waiting for room.
+        while ticket in self._unstarted:
+            self._drop(next(iter(self._unstarted)))
+        self._streaming[ticket] = ticket.model
+        self._warm_model = ticket.model
+        self.most_streaming = max(self.most_streaming, len(self._streaming))
+        self._started.total += 1
+        self._started_tokens.total += ticket.prompt_tokens
+
+        unqueued = found is not None and found < self.most_streaming
+        if unqueued and ticket.model not in self._baselines:
+            self._baselines[ticket.model] = _Baseline(ticket.ran_s(now), now)
+        if baseline := self._baselines.get(ticket.model):
+            baseline.add(ticket.ran_s(now), unqueued, now)
+        self._horizon_s = SPARE_S + 2 * (baseline.best_s if baseline else 0.0)
+
+    def discount(self, ticket: Ticket) -> None:
+        """Stop counting a stream that has ended, or that the engine may have ended unseen."""
+        self._streaming.pop(ticket, None)
+        if ticket in self._unstarted:
+            self._drop(ticket)
+
+    def _drop(self, ticket: Ticket) -> None:
+        del self._unstarted[ticket]
+        self._unstarted_tokens -= ticket.prompt_tokens

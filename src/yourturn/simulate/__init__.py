@@ -1,0 +1,1 @@
+"""Simulated engines and traffic, in virtual time or over real HTTP."""

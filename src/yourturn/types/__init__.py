@@ -1,0 +1,1 @@
+"""What the API, the client and the core all name."""

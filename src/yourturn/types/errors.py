@@ -1,0 +1,54 @@
+"""The exceptions that yourturn raises on purpose. Each message names the cause and the next step."""
+
+from yourturn.types.reasons import Code, Reason
+
+_STATUS: dict[str, int] = {
+    Code.BAD_REQUEST: 400,
+    Code.UNAUTHORIZED: 401,
+    Code.FORBIDDEN: 403,
+    Code.NOT_FOUND: 404,
+    Code.UNKNOWN_MODEL: 404,
+    Code.UPLOAD_STALLED: 408,
+    Code.TOO_LARGE: 413,
+    Code.LINE_FULL: 429,
+    Code.USER_LIMIT: 429,
+    Code.CANCELLED: 499,
+    Code.ENGINE_ERROR: 502,
+    Code.ENGINE_FAILED: 502,
+    Code.EXPIRED: 503,
+    Code.NO_BACKEND: 503,
+    Code.SHUTTING_DOWN: 503,
+}
+
+
+class YourturnError(Exception):
+    """The base of every yourturn exception."""
+
+
+class ConfigError(YourturnError):
+    """The settings, the flags or the state folder cannot be used."""
+
+
+class Unreachable(YourturnError):
+    """No yourturn server answered."""
+
+
+class Refused(YourturnError):
+    """The server declined a call. `retry_after_s` is set when the same call may succeed later."""
+
+    def __init__(self, code: str, message: str, retry_after_s: int | None = None) -> None:
+        super().__init__(code, message, retry_after_s)
+        self.reason = Reason(code, message)
+        self.retry_after_s = retry_after_s
+
+    def __str__(self) -> str:
+        return self.reason.message
+
+    @property
+    def status(self) -> int:
+        """The HTTP status that carries this refusal."""
+        return _STATUS.get(self.reason.code, 500)
+
+
+class NotFound(Refused):
+    """No such ticket, key or model, or none that this caller may see."""

@@ -1,0 +1,45 @@
+"""Why a ticket waits, was refused or ended early."""
+
+from enum import StrEnum
+
+import msgspec
+
+
+class Code(StrEnum):
+    """Stable reason codes. Programs match on these; the messages beside them may change."""
+
+    # Why it waits.
+    ENGINE_BUSY = "engine_busy"
+    OTHERS_AHEAD = "others_ahead"
+    OWN_BACKLOG = "own_backlog"
+    TOKEN_GAP = "token_gap"
+    KV_PRESSURE = "kv_pressure"
+    BACKEND_LOADING = "backend_loading"
+    BACKEND_DOWN = "backend_down"
+    # Why it was refused.
+    BAD_REQUEST = "bad_request"
+    UNAUTHORIZED = "unauthorized"
+    FORBIDDEN = "forbidden"
+    NOT_FOUND = "not_found"
+    UNKNOWN_MODEL = "unknown_model"
+    UPLOAD_STALLED = "upload_stalled"
+    TOO_LARGE = "too_large"
+    LINE_FULL = "line_full"
+    USER_LIMIT = "user_limit"
+    EXPIRED = "expired"
+    NO_BACKEND = "no_backend"
+    SHUTTING_DOWN = "shutting_down"
+    # Why it ended early.
+    CANCELLED = "cancelled"
+    CALLER_LEFT = "caller_left"
+    READER_STALLED = "reader_stalled"
+    ENGINE_ERROR = "engine_error"
+    ENGINE_FAILED = "engine_failed"
+    INTERNAL_ERROR = "internal_error"
+
+
+class Reason(msgspec.Struct, frozen=True):
+    """A stable code, and a sentence with the numbers and what would help."""
+
+    code: str
+    message: str

@@ -1,0 +1,54 @@
+"""The server at a glance, as the API shows it."""
+
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+
+
+class BackendState(StrEnum):
+    """Whether a backend can take work."""
+
+    READY = "ready"
+    LOADING = "loading"
+    DOWN = "down"
+
+
+class BackendStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """One engine address. `signal` names what sets its window; `metrics` is ok, stale, idle or none."""
+
+    url: str
+    engine: str | None
+    state: BackendState
+    window: int
+    in_flight: int
+    signal: str
+    metrics: str
+    models: list[str]
+    engine_waiting: int | None = None
+    kv_usage: float | None = None
+    detail: str | None = None
+
+
+class UserStatus(msgspec.Struct, frozen=True):
+    """One recently active user. Tokens count the requests that have ended."""
+
+    user: str
+    waiting: int
+    running: int
+    tokens_in: int
+    tokens_out: int
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    """`eta_coverage` is the share of recent waits that ended within their `eta_max_s`."""
+
+    waiting: int
+    running: int
+    backends: list[BackendStatus]
+    users: list[UserStatus]
+    gpus: list[dict[str, Any]] = []
+    policy: str
+    auth: str
+    eta_coverage: float | None = None
+    warnings: list[str] = []
