@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.scenarios import Lengths, Result, compare, enough, flood, lagging_gauge, light_users, live_gauge
+from benchmarks.scenarios import FAST, Lengths, Result, compare, enough, flood, lagging_gauge, light_users, live_gauge
 from yourturn.simulate.engine import PRESETS
 from yourturn.simulate.replay import Call
 
 SECONDS = 90
+SMALL = replace(PRESETS["small-4"], pool_tokens=65_536)
 
 
 def read_lengths(path: Path, tokens_in: str, tokens_out: str) -> Lengths:
@@ -57,12 +58,12 @@ def main(folder: Path) -> None:
         gauges = (live_gauge, None, lagging_gauge(1.0))
         print(f"| {name} |", " | ".join(cell(compare(calls, SECONDS, gauge=g, load_s=load_s)) for g in gauges), "|")
 
-    print("\n| non-streaming flood, no gauge | small-4 | fast-256 |\n|---|---|---|")
+    print("\n| non-streaming flood | small-4 | fast-256 | fast-256 with a gauge |\n|---|---|---|---|")
     for name, lengths in {"40 in, 32 out": [(40, 32)], **traces}.items():
         cells = []
-        for spec in (replace(PRESETS["small-4"], pool_tokens=65_536), PRESETS["fast-256"]):
+        for spec, gauge in ((SMALL, None), (FAST, None), (FAST, live_gauge)):
             calls = flood(lengths, enough(lengths, 300, spec), streams=False) + light_users(20, 280, streams=False)
-            cells.append(cell(compare(calls, 300, spec)))
+            cells.append(cell(compare(calls, 300, spec, gauge=gauge)))
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 

@@ -1,6 +1,7 @@
 """A limit learned from our own streams: one with no first token yet is waiting inside the engine."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 from yourturn.core.stats import Fading
@@ -8,25 +9,29 @@ from yourturn.core.ticket import Ticket
 from yourturn.core.window.gauge import SPARE_S
 
 _HORIZONS = 4  # The start rate is measured over this many horizons, so one quick start proves little.
+_COUNT_SLACK = 1.5  # Prompts differ in size, so the bound on their number is the looser of the two.
 _BASELINE_LIFE_S = 60.0
 _PATIENCE_S = 5.0
 
 
 @dataclass(slots=True)
 class _Baseline:
-    """A model's best time to first token. Only a request that met no queue can raise it."""
+    """A model's best time to first token. Only a request that met no queue can confirm or raise it."""
 
-    best_s: float
-    since: float
+    best_s: float = math.inf
     successor_s: float = math.inf
+    confirmed_at: float | None = None
 
-    def add(self, wait_s: float, unqueued: bool, now: float) -> None:
+    def add(self, wait_s: float, unqueued: bool, now: float) -> float:
+        """Returns the baseline, which is 0 until it is confirmed."""
         self.best_s = min(self.best_s, wait_s)
-        if not unqueued:
-            return
-        self.successor_s = min(self.successor_s, wait_s)
-        if now - self.since > _BASELINE_LIFE_S:
-            self.best_s, self.successor_s, self.since = self.successor_s, math.inf, now
+        if unqueued:
+            self.successor_s = min(self.successor_s, wait_s)
+            if self.confirmed_at is None:
+                self.confirmed_at = now
+            elif now - self.confirmed_at > _BASELINE_LIFE_S:
+                self.best_s, self.successor_s, self.confirmed_at = self.successor_s, math.inf, now
+        return 0.0 if self.confirmed_at is None else self.best_s
 
 
 class FirstTokenLimit:
@@ -39,10 +44,11 @@ class FirstTokenLimit:
         self.most_streaming = 0  # The engine has at least this many slots.
         self._unstarted: dict[Ticket, int | None] = {}  # With the streams it found, if it waited alone.
         self._unstarted_tokens = 0
-        self._streaming: dict[Ticket, str | None] = {}
+        self._streaming: set[Ticket] = set()
         self._started, self._started_tokens = Fading(), Fading()
-        self._baselines: dict[str | None, _Baseline] = {}
-        self._warm_model: str | None = None
+        self._baselines: defaultdict[str | None, _Baseline] = defaultdict(_Baseline)
+        self._heard_model: str | None = None
+        self._heard_at = -math.inf
         self._horizon_s = SPARE_S
         self._quiet_since = 0.0
 
@@ -55,7 +61,7 @@ class FirstTokenLimit:
         if not unstarted:
             return True
         if (
-            unstarted + 1 <= self._started.total / _HORIZONS
+            unstarted + 1 <= _COUNT_SLACK * self._started.total / _HORIZONS
             and self._unstarted_tokens <= self._started_tokens.total / _HORIZONS
         ):
             return True
@@ -69,37 +75,42 @@ class FirstTokenLimit:
     def sent(self, ticket: Ticket, now: float) -> None:
         if not self._unstarted:
             self._quiet_since = now
-        # With no stream of its model running, it may have to wait for the model to load.
-        alone = not self._unstarted and self._streaming and self._warm_model == ticket.model
+        loaded = self._heard_model == ticket.model and now - self._heard_at < _PATIENCE_S
+        alone = loaded and not self._unstarted
         self._unstarted[ticket] = len(self._streaming) if alone else None
         self._unstarted_tokens += ticket.prompt_tokens
 
-    def heard(self, now: float) -> None:
-        self._quiet_since = now
+    def heard(self, ticket: Ticket, now: float) -> None:
+        self._heard_model = ticket.model
+        self._heard_at = self._quiet_since = now
 
     def first_token(self, ticket: Ticket, now: float) -> None:
-        found = self._unstarted.get(ticket)
+        found = self._unstarted.get(ticket) if len(self._unstarted) == 1 else None
         # Engines start work in order, so whatever this one overtook is not waiting for room.
         while ticket in self._unstarted:
-            self._drop(next(iter(self._unstarted)))
-        self._streaming[ticket] = ticket.model
-        self._warm_model = ticket.model
+            self._count_start()
+        self._streaming.add(ticket)
         self.most_streaming = max(self.most_streaming, len(self._streaming))
-        self._started.total += 1
-        self._started_tokens.total += ticket.prompt_tokens
 
         unqueued = found is not None and found < self.most_streaming
-        if unqueued and ticket.model not in self._baselines:
-            self._baselines[ticket.model] = _Baseline(ticket.ran_s(now), now)
-        if baseline := self._baselines.get(ticket.model):
-            baseline.add(ticket.ran_s(now), unqueued, now)
-        self._horizon_s = SPARE_S + 2 * (baseline.best_s if baseline else 0.0)
+        self._horizon_s = SPARE_S + 2 * self._baselines[ticket.model].add(ticket.ran_s(now), unqueued, now)
+
+    def all_running(self) -> None:
+        """The engine says that nothing waits. Some hold a stream's tokens back, as for a tool call."""
+        while self._unstarted:
+            self._count_start()
 
     def discount(self, ticket: Ticket) -> None:
         """Stop counting a stream that has ended, or that the engine may have ended unseen."""
-        self._streaming.pop(ticket, None)
+        self._streaming.discard(ticket)
         if ticket in self._unstarted:
             self._drop(ticket)
+
+    def _count_start(self) -> None:
+        oldest = next(iter(self._unstarted))
+        self._drop(oldest)
+        self._started.total += 1
+        self._started_tokens.total += oldest.prompt_tokens
 
     def _drop(self, ticket: Ticket) -> None:
         del self._unstarted[ticket]

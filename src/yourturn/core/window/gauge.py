@@ -31,7 +31,6 @@ class GaugeLimit:
         self.load: Load | None = None
         self.trusted_until = 0.0
         self._finished = Fading()
-        self._most_running = 0
         self._step = 0
 
     def elapse(self, busy_s: float) -> None:
@@ -49,8 +48,7 @@ class GaugeLimit:
             return
         self.trusted_until = busy_s + STALE_S
         ours = load.ours_running(in_flight)
-        self._most_running = max(self._most_running, ours)
-        spare = max(1, min(round(self._finished.total / _SPAN_S * SPARE_S), self._most_running - 1))
+        spare = max(1, round(self._finished.total / _SPAN_S * SPARE_S))
         if load.waiting:
             self._step = 0
             if wanted_more or load.waiting > spare:

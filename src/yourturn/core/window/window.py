@@ -50,7 +50,9 @@ class Window:
     @property
     def size(self) -> int:
         learned = self._streams.size if self._streamed_last else self._latency.limit
-        return min([self._limit or learned, *self._ceilings().values()])
+        if self.load:
+            learned = self._gauge.limit
+        return min([self.fixed or learned, *self._ceilings().values()])
 
     def guard(self) -> Code | None:
         """The guard that holds the window shut, if one does."""
@@ -60,9 +62,17 @@ class Window:
         self._elapse(now)
         if self.guard():
             return False
-        if limit := self._limit:
-            self._turned_away |= self.in_flight >= limit
-            return self.in_flight < limit
+        if self.fixed:
+            return self.in_flight < self.fixed
+        if load := self.load:
+            under_limit = self.in_flight < self._gauge.limit
+            self._turned_away |= not under_limit
+            if not ticket.work.streams:
+                return under_limit
+            # A gauge may be seconds old, and is blind to prompt sizes. Our own streams are neither, so
+            # they set the pace, and the gauge's limit binds them only while it shows a queue.
+            if load.waiting and not under_limit:
+                return False
         if ticket.work.streams:
             return self._streams.admits(ticket, now)
         return self._latency.in_flight < self._latency.limit or self.in_flight < self._streams.most_streaming
@@ -78,7 +88,7 @@ class Window:
 
     def tokens(self, ticket: Ticket, count: int, now: float) -> None:
         """Tokens have come. `ticket.last_token_at` still tells when the ones before them did."""
-        self._streams.heard(now)
+        self._streams.heard(ticket, now)
         if ticket.last_token_at is None:
             self._elapse(now)
             self._streams.first_token(ticket, now)
@@ -106,6 +116,8 @@ class Window:
         self._elapse(now)
         if not self.load:  # The gauge takes over from wherever the other signals had come to.
             self._gauge.limit = max(self._gauge.limit, self.in_flight)
+        if load != self._gauge.load and load.ours_running(self.in_flight) == self.in_flight:
+            self._streams.all_running()
         self._gauge.read(load, self.in_flight, self._turned_away, self._busy_s)
         self._turned_away = False
         if self.load:
@@ -118,10 +130,6 @@ class Window:
         self._gauge.limit = max(1, min(self._gauge.limit, self.in_flight))
         self._latency.restart(max(1, min(self._latency.limit, self.in_flight)), now)
         self._streams.most_streaming = min(self._streams.most_streaming, self.in_flight)
-
-    @property
-    def _limit(self) -> int | None:
-        return self.fixed or (self._gauge.limit if self.load else None)
 
     def _ceilings(self) -> dict[Code, int]:
         ceilings = {}
