@@ -32,13 +32,18 @@ def percentile(values: Sequence[float], share: float) -> float:
 
 
 def flood(lengths: Lengths, count: int, *, streams: bool = True) -> list[Call]:
-    return [Call(0.0, "flood", *pair, streams=streams) for pair in itertools.islice(itertools.cycle(lengths), count)]
+    return [
+        Call(0.0, "flood", *pair, streams=streams)
+        for pair in itertools.islice(itertools.cycle(lengths), count)
+    ]
 
 
 def light_users(begin_s: float, end_s: float, *, streams: bool = True, seed: int = 1) -> list[Call]:
     """Eight users who send 40 short requests between them."""
     chance = random.Random(seed)
-    return [Call(chance.uniform(begin_s, end_s), f"light-{i % 8}", 50, 20, streams=streams) for i in range(40)]
+    return [
+        Call(chance.uniform(begin_s, end_s), f"light-{i % 8}", 50, 20, streams=streams) for i in range(40)
+    ]
 
 
 def enough(lengths: Lengths, seconds: float, spec: EngineSpec = FAST) -> int:

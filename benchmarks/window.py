@@ -12,7 +12,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.scenarios import FAST, Lengths, Result, compare, enough, flood, lagging_gauge, light_users, live_gauge
+from benchmarks.scenarios import (
+    FAST,
+    Lengths,
+    Result,
+    compare,
+    enough,
+    flood,
+    lagging_gauge,
+    light_users,
+    live_gauge,
+)
 from yourturn.simulate.engine import PRESETS
 from yourturn.simulate.replay import Call
 
@@ -56,13 +66,19 @@ def main(folder: Path) -> None:
     print("| streaming flood on fast-256 | gauge | no gauge | gauge refreshed every 1 s |\n|---|---|---|---|")
     for name, calls, load_s in fast_scenarios(traces):
         gauges = (live_gauge, None, lagging_gauge(1.0))
-        print(f"| {name} |", " | ".join(cell(compare(calls, SECONDS, gauge=g, load_s=load_s)) for g in gauges), "|")
+        print(
+            f"| {name} |",
+            " | ".join(cell(compare(calls, SECONDS, gauge=g, load_s=load_s)) for g in gauges),
+            "|",
+        )
 
     print("\n| non-streaming flood | small-4 | fast-256 | fast-256 with a gauge |\n|---|---|---|---|")
     for name, lengths in {"40 in, 32 out": [(40, 32)], **traces}.items():
         cells = []
         for spec, gauge in ((SMALL, None), (FAST, None), (FAST, live_gauge)):
-            calls = flood(lengths, enough(lengths, 300, spec), streams=False) + light_users(20, 280, streams=False)
+            calls = flood(lengths, enough(lengths, 300, spec), streams=False) + light_users(
+                20, 280, streams=False
+            )
             cells.append(cell(compare(calls, 300, spec, gauge=gauge)))
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 

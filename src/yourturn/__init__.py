@@ -1,1 +1,30 @@
-"""One fair waiting line for shared GPUs."""
+"""One fair waiting line for shared GPUs. The names here are public; every module is internal."""
+
+from yourturn.client import AsyncClient, Client
+from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable, YourturnError
+from yourturn.types.keys import Key, NewKey
+from yourturn.types.reasons import Reason
+from yourturn.types.status import BackendStatus, Reloaded, Status, UserStatus
+from yourturn.types.tickets import Forecast, State, Usage
+from yourturn.types.tickets import TicketView as Ticket
+
+__all__ = [
+    "AsyncClient",
+    "BackendStatus",
+    "Client",
+    "ConfigError",
+    "Forecast",
+    "Key",
+    "NewKey",
+    "NotFound",
+    "Reason",
+    "Refused",
+    "Reloaded",
+    "State",
+    "Status",
+    "Ticket",
+    "Unreachable",
+    "Usage",
+    "UserStatus",
+    "YourturnError",
+]

@@ -34,4 +34,6 @@ class Backend:
     last_sent: int = 0
 
     def admits(self, ticket: Ticket, now: float) -> bool:
-        return self.state is BackendState.READY and now >= self.paused_until and self.window.admits(ticket, now)
+        return (
+            self.state is BackendState.READY and now >= self.paused_until and self.window.admits(ticket, now)
+        )

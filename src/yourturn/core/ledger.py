@@ -67,7 +67,9 @@ class Ledger:
         if self.held_bytes + more <= rules.max_waiting_bytes:
             return None
         size = show_size(rules.max_waiting_bytes)
-        return Reason(Code.LINE_FULL, f"The line is full, at {size} of requests (requests.max_waiting_bytes).")
+        return Reason(
+            Code.LINE_FULL, f"The line is full, at {size} of requests (requests.max_waiting_bytes)."
+        )
 
     def forget(self, now: float) -> None:
         for user in self._idle.expired(now):

@@ -25,10 +25,9 @@ def find_route(work: Work, backends: Collection[Backend], aliases: Mapping[str, 
     name = aliases.get(work.model or "", work.model)
     offers = {backend: backend.offer for backend in backends if backend.offer}
     speakers = {backend: offer for backend, offer in offers.items() if work.api in offer.apis}
-    if work.api.startswith("/"):  # A backend's own path, which no other may be sent.
-        pools = [speakers]
-    else:  # An engine may have routes that its adapter does not know of. If not, it will say so.
-        pools = [speakers, offers]
+    # A backend's own path goes to no other. A standard one may: an engine can have routes that its
+    # adapter does not know of, and if it has not, it will say so.
+    pools = [speakers] if work.api.startswith("/") else [speakers, offers]
     for pool in pools:
         if named := [backend for backend, offer in pool.items() if name in offer.names]:
             return Route(pool[named[0]].names[name or ""], tuple(named))

@@ -126,7 +126,13 @@ class Scheduler:
         self._refile(ticket, now)
 
     def settle(
-        self, ticket: Ticket, state: State, now: float, *, reason: Reason | None = None, usage: Usage | None = None
+        self,
+        ticket: Ticket,
+        state: State,
+        now: float,
+        *,
+        reason: Reason | None = None,
+        usage: Usage | None = None,
     ) -> None:
         """The one way for a ticket to end. The first call decides, and later ones change nothing."""
         if ticket.ended:
@@ -167,7 +173,9 @@ class Scheduler:
     def preview(self, ticket: Ticket, now: float) -> Forecast:
         """The forecast that a ticket would get if it were submitted now."""
         line = self._line(self.route(ticket.work))
-        ticket = replace(ticket, seq=next(self._counter), shares=self.rules.shares(ticket.user, ticket.end_user))
+        ticket = replace(
+            ticket, seq=next(self._counter), shares=self.rules.shares(ticket.user, ticket.end_user)
+        )
         line.add(ticket)
         ahead = line.policy.ahead(ticket)
         line.remove(ticket, now)
@@ -180,6 +188,11 @@ class Scheduler:
         backlogs = [line.backlog_s() for line in self.lines.values() if model in (None, line.route.model)]
         known = [seconds for seconds in backlogs if seconds is not None]
         return min(60, max(1, math.ceil(max(known, default=_RETRY_UNKNOWN_S))))
+
+    def eta_coverage(self) -> float | None:
+        """The share of recent waits that ended within the `eta_max` given on arrival."""
+        held = [held for line in self.lines.values() for held in line.calibration.held]
+        return sum(held) / len(held) if held else None
 
     # The moves between states.
 

@@ -52,3 +52,9 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     auth: str
     eta_coverage: float | None = None
     warnings: list[str] = []
+
+
+class Reloaded(msgspec.Struct, frozen=True):
+    """The settings file is in force, apart from what `warnings` names."""
+
+    warnings: list[str] = []

@@ -91,4 +91,6 @@ class LatencyLimit:
             return
         self._rising = self._rising or queued < 0.5 or self.limit == 1
         self._before = (self.limit, throughput)
-        self.limit = math.ceil(self.limit * 1.5) if self._rising else min(self.limit - 1, round(self.limit / 1.5))
+        self.limit = (
+            math.ceil(self.limit * 1.5) if self._rising else min(self.limit - 1, round(self.limit / 1.5))
+        )

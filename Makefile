@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-real check format pins
+
+demo: $(VENV)/.installed  ## Watch a flood, with and without yourturn.
+	$(BIN)/yourturn demo
+
+test: $(VENV)/.installed-dev  ## Needs no GPU, root or engine.
+	$(BIN)/pytest -q
+
+test-real: $(VENV)/.installed-dev  ## Installs and starts llama.cpp and Ollama. Needs micromamba.
+	bash testbed/llama.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
+	bash testbed/ollama.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
+	$(BIN)/pytest -q -o addopts= --timeout 300 tests/real
+
+check: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+pins:  ## Move constraints.txt to the newest versions.
+	$(PYTHON) -m venv --clear .venv-pins
+	.venv-pins/bin/pip install -q -e '.[dev]'
+	.venv-pins/bin/pip list --format freeze --exclude yourturn --exclude pip --exclude setuptools > constraints.txt
+	rm -r .venv-pins
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,101 @@
+"""The demo: the same flood sent straight to an engine, and then through a real server."""
+
+import asyncio
+import json
+import shlex
+import sys
+import tempfile
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from yourturn.cli.render import plain, print_json, print_table
+from yourturn.config.source import Source
+from yourturn.config.state import StateDir
+from yourturn.server.process import on_signals
+from yourturn.server.server import Server
+from yourturn.simulate.engine import PRESETS
+from yourturn.simulate.flood import Outcome, Plan, Target
+from yourturn.simulate.http_engine import simulated_engine
+from yourturn.types.units import show_duration
+
+_RUN_S = 22.0  # Of each flood on a real engine.
+
+
+async def run_demo(
+    backend: str | None, model: str | None, key: str | None, *, as_json: bool, stay: bool
+) -> None:
+    async with AsyncExitStack() as stack:
+        url = backend or await stack.enter_async_context(simulated_engine(PRESETS["small-4"]))
+        direct = await stack.enter_async_context(Target(url, model, key))
+        model = await direct.choose_model()
+        engine = f"{plain(model)} at {url}" if backend else "a simulated engine with 4 slots"
+        if backend:
+            _say(f"Measuring the speed of {engine}. Its other users will wait during this demo.")
+        plan = await direct.plan_for(_RUN_S) if backend else Plan()
+        _say(
+            f"One user sends {plan.flood} requests of {plan.tokens} tokens at once to {engine}.\n"
+            f"{len(plan.light_at_s)} light users then send one short request each.\n"
+        )
+        state = StateDir(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="yourturn-demo-"))))
+        server = await stack.enter_async_context(Server(Source(backends=[url], listen="127.0.0.1:0"), state))
+        queued = await stack.enter_async_context(Target(server.url, model, key))
+        before = await _flood(direct, plan, "Straight to the engine")
+        after = await _flood(queued, plan, "Through yourturn      ")
+
+        if as_json:
+            about = {"simulated": not backend, "model": model, "flood": plan.flood, "tokens": plan.tokens}
+            print_json(about | {"direct": before, "yourturn": after})
+            return
+        _print_comparison(before, after, "simulated engine" if not backend else plain(model))
+        print(f"\nPut it in front of your engine: yourturn serve --backend {backend or 'URL'}")
+        if stay:
+            await _stay_up(server, model)
+
+
+async def _flood(target: Target, plan: Plan, label: str) -> Outcome:
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        _say(f"{label.strip()}...")
+        return await target.flood(plan)
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console) as progress:
+        task = progress.add_task(label, total=plan.flood + len(plan.light_at_s))
+        return await target.flood(plan, lambda: progress.advance(task))
+
+
+def _print_comparison(before: Outcome, after: Outcome, engine: str) -> None:
+    both = (before, after)
+    print()
+    print_table(
+        [f"({engine})", "DIRECT", "THROUGH YOURTURN"],
+        [
+            ("Light users' first token, median", *(show_duration(run.light_first_token_s) for run in both)),
+            (
+                "Light users' first token, worst",
+                *(show_duration(run.light_first_token_max_s) for run in both),
+            ),
+            ("The flood finishes in", *(show_duration(run.flood_done_s) for run in both)),
+            ("Tokens a second", *(f"{run.tokens_per_s:,.0f}" for run in both)),
+        ],
+    )
+
+
+async def _stay_up(server: Server, model: str) -> None:
+    body = json.dumps({"model": model, "stream": True, "messages": [{"role": "user", "content": "Hello"}]})
+    print(
+        "\nThis one stays up until Ctrl-C. In another terminal, try:\n\n"
+        f"  curl -N {server.url}/u/me/v1/chat/completions \\\n"
+        f"       -H 'Content-Type: application/json' -d {shlex.quote(body)}\n"
+        f"  curl {server.url}/api/v1/status",
+        flush=True,
+    )
+    stop = asyncio.Event()
+    on_signals(stop.set, "SIGINT", "SIGTERM")
+    await stop.wait()
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

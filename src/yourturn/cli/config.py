@@ -1,0 +1,74 @@
+"""`yourturn config`."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from yourturn.cli.options import Json, StateFolder
+from yourturn.cli.render import print_json
+from yourturn.client import Client
+from yourturn.types.errors import ConfigError
+
+File = Annotated[
+    Path | None, typer.Argument(metavar="[FILE]", help="By default YOURTURN_CONFIG, or else yourturn.yaml.")
+]
+FileOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The same as FILE.")]
+
+app = typer.Typer(help="Write, check and reload the settings file.", no_args_is_help=True)
+
+
+@app.command()
+def init(file: File = None, config: FileOption = None) -> None:
+    """Write a settings file that explains every setting."""
+    path = _chosen(file or config)
+    try:
+        with path.open("xb") as out:
+            out.write(files("yourturn.config").joinpath("example.yaml").read_bytes())
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
+    print(f"Wrote {path}. Put your engine's URL in it, then: yourturn serve --config {path}")
+
+
+@app.command()
+def check(file: File = None, config: FileOption = None, as_json: Json = False) -> None:
+    """Check a settings file without starting anything."""
+    from yourturn.config.source import Source
+
+    path = _chosen(file or config)
+    settings = Source(file=path).load()
+    urls = [backend.url for backend in settings.backends]
+    if as_json:
+        print_json(
+            {"file": str(path), "listen": settings.listen, "auth": settings.auth_mode, "backends": urls}
+        )
+    else:
+        backends = ", ".join(urls) or "none, so `serve` will need --backend"
+        print(
+            f"{path} is valid. Listens on {settings.listen}, auth {settings.auth_mode}. Backends: {backends}."
+        )
+
+
+@app.command()
+def schema(as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
+    """Print the settings' JSON Schema, for editors."""
+    from yourturn.config.schema import settings_schema
+
+    print_json(settings_schema())
+
+
+@app.command()
+def reload(as_json: Json = False, state_dir: StateFolder = None) -> None:
+    """Have the running server read its settings file again."""
+    with Client(state_dir=state_dir) as client:
+        result = client.reload()
+    if as_json:
+        print_json(result)
+    else:
+        print(" ".join(["Reloaded.", *result.warnings]))
+
+
+def _chosen(given: Path | None) -> Path:
+    return given or Path(os.environ.get("YOURTURN_CONFIG") or "yourturn.yaml")

@@ -1,0 +1,84 @@
+"""`yourturn keys`. With a server running they go through it, and otherwise straight to its store."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from yourturn.cli.options import Json, StateFolder
+from yourturn.cli.render import plain, print_json, print_table
+from yourturn.client import Client
+from yourturn.config.state import StateDir
+from yourturn.types.errors import Unreachable
+from yourturn.types.keys import KeyRequest
+
+if TYPE_CHECKING:
+    from yourturn.store.keys import KeyStore
+
+T = TypeVar("T")
+
+app = typer.Typer(help="Make, list and revoke keys.", no_args_is_help=True)
+
+
+@app.command()
+def add(
+    user: Annotated[str, typer.Argument(metavar="USER", help="Whose key it is.")],
+    admin: Annotated[
+        bool, typer.Option("--admin", help="May see every ticket and manage the server.")
+    ] = False,
+    proxy: Annotated[bool, typer.Option("--proxy", help="Trusted to name the users it speaks for.")] = False,
+    as_json: Json = False,
+    state_dir: StateFolder = None,
+) -> None:
+    """Make a key and print it. It cannot be shown again."""
+    key = _either(
+        state_dir,
+        lambda client: client.add_key(user, admin=admin, proxy=proxy),
+        lambda store: store.add(KeyRequest(user, admin, proxy)),
+    )
+    if as_json:
+        print_json(key)
+    else:
+        print(key.key)
+        print(f"Made key {key.id} for {key.user}. Keep it now: only its hash is stored.", file=sys.stderr)
+
+
+@app.command()
+def ls(as_json: Json = False, state_dir: StateFolder = None) -> None:
+    """List the keys, without their secrets."""
+    keys = _either(state_dir, Client.keys, lambda store: list(store.by_hash().values()))
+    if as_json:
+        print_json(keys)
+    elif not keys:
+        print("There are no keys. Make one with `yourturn keys add USER`.")
+    else:
+        rights = [" ".join(["admin"] * key.admin + ["proxy"] * key.proxy) or None for key in keys]
+        rows = ((key.id, key.user, right, key.created_at) for key, right in zip(keys, rights, strict=True))
+        print_table(["ID", "USER", "RIGHTS", "CREATED"], rows)
+
+
+@app.command()
+def revoke(
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="As `keys ls` shows it.")],
+    state_dir: StateFolder = None,
+) -> None:
+    """Revoke a key. Requests that it has already sent go on."""
+    key = _either(state_dir, lambda client: client.revoke_key(key_id), lambda store: store.revoke(key_id))
+    print(f"Revoked key {key.id} of {plain(key.user)}.")
+
+
+def _either(state_dir: Path | None, online: Callable[[Client], T], offline: "Callable[[KeyStore], T]") -> T:
+    try:
+        with Client(state_dir=state_dir) as client:
+            return online(client)
+    except Unreachable:
+        if os.environ.get("YOURTURN_URL") and not state_dir:
+            raise
+    from yourturn.store.database import open_database
+    from yourturn.store.keys import KeyStore
+
+    with open_database(StateDir.candidates(state_dir)[0]) as database:
+        return offline(KeyStore(database))

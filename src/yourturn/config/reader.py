@@ -1,0 +1,162 @@
+"""Reading YAML into settings, with the line and the cause for whatever is wrong.
+
+Each value is read as the type its setting has, not as YAML would guess, so a user named `no` or `007`
+keeps that name.
+"""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from types import NoneType
+from typing import Any, get_args, get_origin
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from yourturn.config.settings import Duration, Section, Settings, Size
+from yourturn.types.errors import ConfigError
+from yourturn.types.units import parse_duration, parse_size
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_WORDS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+
+
+class _Mistake(Exception):
+    def __init__(self, node: yaml.Node, where: str, problem: str) -> None:
+        super().__init__(f"line {node.start_mark.line + 1}: {where + ': ' if where else ''}{problem}")
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        node = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        settings: Settings = Settings() if node is None else _read(node, Settings, "", path.parent)
+    except OSError as error:
+        advice = "; `yourturn config init` writes one" if isinstance(error, FileNotFoundError) else ""
+        raise ConfigError(f"Cannot read the settings file {path}: {error.strerror}{advice}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{path} is not text in UTF-8. Save it in that encoding.") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply to be a settings file.") from None
+    except _Mistake as error:
+        raise ConfigError(f"{path}, {error}") from None
+    return settings
+
+
+def read_value(text: str, kind: Any) -> Any:
+    """One value from a file, a flag or the environment. Raises ValueError saying what was expected."""
+    if kind is Duration:
+        return Duration(parse_duration(text))
+    if kind is Size:
+        return Size(parse_size(text))
+    for value in (text, int(text) if text.isdecimal() else _WORDS.get(text.lower(), text.lower())):
+        try:
+            return msgspec.convert(value, kind, strict=False)
+        except msgspec.ValidationError:
+            continue
+    raise ValueError(f"{text[:40]!r} is not {_describe(inspect.type_info(kind))}")
+
+
+def _describe(info: inspect.Type) -> str:
+    match info:
+        case inspect.Metadata(extra_json_schema={"description": str(description)}):
+            return description
+        case inspect.UnionType(types=members):
+            return " or ".join(
+                _describe(member) for member in members if not isinstance(member, inspect.NoneType)
+            )
+        case inspect.LiteralType(values=values):
+            return ("one of " if len(values) > 1 else "") + ", ".join(map(str, values))
+        case inspect.IntType(ge=least):
+            return f"a whole number, {least} or more"
+        case inspect.FloatType(ge=least, le=most):
+            return f"a number above 0, up to {most}" if least is None else f"a number from {least} to {most}"
+    return "true or false"
+
+
+def _read(node: yaml.Node, kind: Any, where: str, folder: Path) -> Any:
+    if NoneType in get_args(kind):
+        kind = get_args(kind)[0]
+    if isinstance(kind, type) and issubclass(kind, Section):
+        return _read_section(node, kind, where, folder)
+    if get_origin(kind) is dict:
+        item = get_args(kind)[1]
+        return {
+            key.value: _read(value, item, f"{where}.{key.value}", folder)
+            for key, value in _pairs(node, where)
+        }
+    if get_origin(kind) is list:
+        if not isinstance(node, yaml.SequenceNode):
+            raise _Mistake(node, where, "expected a list, with each item on a line that starts with '- '")
+        return [_read(item, get_args(kind)[0], f"{where}[{i}]", folder) for i, item in enumerate(node.value)]
+    if not isinstance(node, yaml.ScalarNode) or _is_empty(node):
+        raise _Mistake(node, where, "expected one value")
+    try:
+        return read_value(_VARIABLE.sub(lambda match: os.environ[match[1]], node.value), kind)
+    except KeyError as error:
+        raise _Mistake(node, where, f"the environment variable {error.args[0]} is not set") from None
+    except ValueError as error:
+        raise _Mistake(node, where, str(error)) from None
+
+
+def _read_section(node: yaml.Node, kind: type[Section], where: str, folder: Path) -> Section:
+    fields = {field.name: field for field in msgspec.structs.fields(kind)}
+    values: dict[str, Any] = {}
+    for key, value in _pairs(node, where):
+        if key.value not in fields:
+            nearest = difflib.get_close_matches(key.value.lower(), fields, n=1)
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Known here: {', '.join(fields)}."
+            raise _Mistake(key, where, f"unknown setting {key.value!r}. {hint}")
+        if not _is_empty(value):
+            inner = f"{where}.{key.value}".lstrip(".")
+            values[key.value] = _read(value, fields[key.value].type, inner, folder)
+    try:
+        if missing := [name for name, field in fields.items() if field.required and name not in values]:
+            raise ValueError(f"{missing[0]} is missing")
+        for name in [name for name in values if name.endswith("_file")]:
+            _read_file(values, name, name.removesuffix("_file") in fields, folder)
+        return kind(**values)
+    except ValueError as error:
+        raise _Mistake(node, where, str(error)) from None
+
+
+def _read_file(values: dict[str, Any], name: str, is_secret: bool, folder: Path) -> None:
+    """Resolve a path against the settings file's folder. A secret's `_file` twin supplies the secret."""
+    path = folder / Path(values[name]).expanduser()
+    values[name] = str(path)
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise ValueError(f"cannot read {name} {path}: {error.strerror}") from None
+    if is_secret:
+        secret = name.removesuffix("_file")
+        if secret in values:
+            raise ValueError(f"give {secret} or {name}, not both")
+        values[secret] = text.strip()
+
+
+def _pairs(node: yaml.Node, where: str) -> Iterator[tuple[yaml.ScalarNode, yaml.Node]]:
+    if _is_empty(node):
+        return
+    if not isinstance(node, yaml.MappingNode):
+        raise _Mistake(node, where, "expected `name: value` pairs")
+    pairs: dict[str, tuple[yaml.ScalarNode, yaml.Node]] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _Mistake(key, where, "expected a name")
+        if key.value in pairs:
+            raise _Mistake(key, where, f"{key.value!r} is given twice")
+        pairs[key.value] = (key, value)
+    if merge := pairs.pop("<<", None):
+        for source in merge[1].value if isinstance(merge[1], yaml.SequenceNode) else [merge[1]]:
+            pairs = {key.value: (key, value) for key, value in _pairs(source, where)} | pairs
+    yield from pairs.values()
+
+
+def _is_empty(node: yaml.Node) -> bool:
+    return node.tag == "tag:yaml.org,2002:null"

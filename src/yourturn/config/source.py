@@ -1,0 +1,66 @@
+"""Where a server's settings come from: a file, and the flags that beat it."""
+
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from yourturn.config.addresses import parse_base_url
+from yourturn.config.reader import read_settings, read_value
+from yourturn.config.settings import AuthMode, BackendSettings, Concurrency, PolicyName, Settings
+from yourturn.types.errors import ConfigError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    file: Path | None = None
+    backends: Sequence[str] = ()
+    listen: str | None = None
+    policy: str | None = None
+    concurrency: str | None = None
+    auth: str | None = None
+
+    def load(self) -> Settings:
+        settings = read_settings(self.file) if self.file else Settings()
+        try:
+            settings = self._with_flags(settings)
+        except ValueError as error:
+            raise ConfigError(f"{error}.") from None
+        for backend in settings.backends:
+            try:
+                if backend.ca_file:
+                    ssl.create_default_context(cafile=backend.ca_file)
+            except OSError:
+                raise ConfigError(
+                    f"The ca_file {backend.ca_file} holds no certificate in PEM form."
+                ) from None
+        return settings
+
+    def _with_flags(self, settings: Settings) -> Settings:
+        # A backend named by a flag keeps whatever else the file says about it.
+        described = {backend.url: backend for backend in settings.backends}
+        urls = [parse_base_url(url) for url in self.backends] or described
+        backends = [described.get(url) or BackendSettings(url=url) for url in urls]
+        if self.concurrency:
+            concurrency = _flag("--concurrency", self.concurrency, Concurrency)
+            backends = [replace(backend, concurrency=concurrency) for backend in backends]
+        policy = _flag("--policy", self.policy or settings.requests.policy, PolicyName)
+        settings = replace(
+            settings,
+            backends=backends,
+            listen=self.listen or settings.listen,
+            auth=_flag("--auth", self.auth, AuthMode) if self.auth else settings.auth,
+            requests=replace(settings.requests, policy=policy),
+        )
+        settings.__post_init__()  # Not every msgspec release does this on `replace`.
+        return settings
+
+
+def _flag(name: str, text: str, kind: Any) -> Any:
+    try:
+        return read_value(text, kind)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None

@@ -1,0 +1,104 @@
+"""The caller's side of a request: replies, refusals, and a reader who falls behind."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+import msgspec
+from aiohttp import web
+
+from yourturn.gateway.dialects.base import SSE, Dialect
+from yourturn.types.errors import Refused
+from yourturn.types.reasons import Code
+
+Headers = Iterable[tuple[str, str]]
+
+_PIECE = 1 << 15
+
+
+class ReaderStalled(Exception):
+    """The caller has stopped reading, and has been dropped."""
+
+
+def refusal_response(refusal: Refused, dialect: Dialect) -> web.Response:
+    headers = {"X-Queue-Reason": refusal.reason.code}
+    if refusal.retry_after_s is not None:
+        headers["Retry-After"] = str(refusal.retry_after_s)
+    elif refusal.reason.code == Code.CANCELLED:
+        headers["X-Should-Retry"] = "false"
+    elif refusal.reason.code == Code.UNAUTHORIZED:
+        headers["WWW-Authenticate"] = "Bearer"
+    body = msgspec.json.encode(dialect.error(refusal))
+    return web.Response(status=refusal.status, body=body, content_type="application/json", headers=headers)
+
+
+class Caller:
+    def __init__(
+        self, request: web.BaseRequest, stall_s: float, on_lag: Callable[[], None] | None = None
+    ) -> None:
+        self.response = web.StreamResponse()
+        self.frame_type: str | None = None  # Set once the reply is a stream that can carry an error frame.
+        self._request, self._stall_s, self._on_lag = request, stall_s, on_lag
+
+    @property
+    def opened(self) -> bool:
+        return self.response.prepared
+
+    async def open(self, status: int, headers: Headers, length: int | None = None) -> None:
+        self.response.set_status(status)
+        self.response.headers.extend(headers)
+        self.response.content_length = length
+        await self.response.prepare(self._request)
+
+    async def comment(self, text: str) -> None:
+        """Opens the stream ahead of the engine if need be. Stock SDKs break on anything but a comment."""
+        if not self.opened:
+            self.frame_type = SSE
+            await self.open(
+                200, [("Content-Type", SSE), ("Cache-Control", "no-cache"), ("X-Accel-Buffering", "no")]
+            )
+        await self.write(f": {text}\n\n".encode())
+
+    async def write(self, data: bytes) -> None:
+        """Waits while the caller is behind. Nothing more is read from the engine meanwhile."""
+        for start in range(0, len(data), _PIECE):
+            if self._behind:
+                if self._on_lag:
+                    self._on_lag()
+                await self._catch_up()
+            # aiohttp's own waiting has no time limit, so it is turned off.
+            await self._request.writer.write(data[start : start + _PIECE], drain=False)  # type: ignore[call-arg]
+
+    async def close(self) -> None:
+        await self._catch_up()
+        await self.response.write_eof()
+
+    async def refuse(self, refusal: Refused, dialect: Dialect) -> None:
+        """Say that the request failed, in the best way that is left."""
+        if not self.opened:
+            answer = refusal_response(refusal, dialect)
+            assert isinstance(answer.body, bytes)
+            await self.open(answer.status, answer.headers.items(), len(answer.body))
+            await self.write(answer.body)
+        elif self.frame_type:
+            await self.write(dialect.error_frame(refusal))
+        else:
+            self.drop()  # A broken transfer is all that keeps half a reply from looking whole.
+            return
+        await self.close()
+
+    def drop(self) -> None:
+        if transport := self._request.transport:
+            transport.abort()
+
+    @property
+    def _behind(self) -> bool:
+        return self._request.protocol.writing_paused
+
+    async def _catch_up(self) -> None:
+        if self._behind:
+            try:
+                async with asyncio.timeout(self._stall_s):
+                    await self._request.writer.drain()
+            except TimeoutError:
+                self.drop()
+                raise ReaderStalled from None

@@ -1,0 +1,63 @@
+"""Drives the scheduler from the event loop, and wakes whoever waits on a ticket."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from yourturn.core.rules import Rules
+from yourturn.core.scheduler import Scheduler
+from yourturn.core.ticket import Ticket
+from yourturn.gateway.register import Register
+from yourturn.types.reasons import Reason
+from yourturn.types.tickets import State, Usage
+
+_TICK_S = 0.1
+
+
+class Dispatcher:
+    now = staticmethod(time.monotonic)
+
+    def __init__(self, rules: Rules, on_end: Callable[[Ticket], None]) -> None:
+        self.scheduler = Scheduler(rules)
+        self.register = Register(self.scheduler, self.now)
+        self.empty = asyncio.Event()  # Set while no ticket waits or runs.
+        self.empty.set()
+        self._on_end = on_end
+        self._listeners: dict[Ticket, Callable[[], None]] = {}
+        self._tick: asyncio.TimerHandle | None = None
+
+    def submit(self, ticket: Ticket, listener: Callable[[], None]) -> None:
+        """`listener` is called each time the ticket starts, and when it ends."""
+        self.scheduler.submit(ticket, self.now())
+        self._listeners[ticket] = listener
+        self.register.add(ticket)
+        self.empty.clear()
+        self.advance()
+
+    def settle(
+        self, ticket: Ticket, state: State, reason: Reason | None = None, usage: Usage | None = None
+    ) -> None:
+        self.scheduler.settle(ticket, state, self.now(), reason=reason, usage=usage)
+        self.advance()
+
+    def fail_all(self, state: State, reason: Reason) -> None:
+        """End every ticket that is in this state, without starting another in between."""
+        for ticket in [ticket for ticket in self.scheduler.open.values() if ticket.state is state]:
+            self.scheduler.settle(ticket, State.FAILED, self.now(), reason=reason)
+        self.advance()
+
+    def advance(self) -> None:
+        for ticket in self.scheduler.advance(self.now()):
+            self._listeners[ticket]()
+            if ticket.ended:
+                del self._listeners[ticket]
+                self.register.retire(ticket)
+                self._on_end(ticket)
+        if not self._listeners:
+            self.empty.set()
+        if self.scheduler.ledger.waiting and not self._tick:
+            self._tick = asyncio.get_running_loop().call_later(_TICK_S, self._on_tick)
+
+    def _on_tick(self) -> None:
+        self._tick = None
+        self.advance()

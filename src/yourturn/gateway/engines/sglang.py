@@ -1,0 +1,43 @@
+"""SGLang. /v1/loads is fresher than its metrics and needs no flag, but older releases lack it."""
+
+import msgspec
+
+from yourturn.core.window import Load
+from yourturn.gateway.engines.base import SCRAPE_S, Adapter, Probe
+from yourturn.gateway.upstream import Upstream
+
+
+class _Rank(msgspec.Struct):
+    num_waiting_reqs: int
+    num_running_reqs: int
+    token_usage: float | None = None
+
+
+class _Loads(msgspec.Struct):
+    loads: list[_Rank]
+
+
+class SGLang(Adapter):
+    name = "sglang"
+    apis = frozenset({"openai", "anthropic", "ollama"})
+    health_path = "/ready"  # Its /health generates a token.
+    overload_statuses = frozenset({503})
+    _has_loads = True
+
+    async def recognizes(self, probe: Probe) -> bool:
+        return await probe.owned_by("sglang")
+
+    async def load(self, upstream: Upstream) -> Load:
+        if self._has_loads and not upstream.settings.metrics_url:
+            answer = await upstream.fetch("GET", "/v1/loads?include=core", silence_s=SCRAPE_S)
+            try:
+                ranks = msgspec.json.decode(answer.body, type=_Loads).loads
+            except msgspec.DecodeError:
+                self._has_loads = answer.status >= 500
+            else:
+                return Load(
+                    sum(rank.num_waiting_reqs for rank in ranks),
+                    sum(rank.num_running_reqs for rank in ranks),
+                    max((rank.token_usage for rank in ranks if rank.token_usage is not None), default=None),
+                )
+        return await super().load(upstream)

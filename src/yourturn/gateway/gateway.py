@@ -1,0 +1,132 @@
+"""The gateway: its backends, and the way in for every call that is meant for an engine."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+from aiohttp import web
+
+from yourturn.config.settings import Settings
+from yourturn.core.routing import Route
+from yourturn.core.ticket import Ticket, Work
+from yourturn.gateway.caller import Caller
+from yourturn.gateway.dispatcher import Dispatcher
+from yourturn.gateway.headers import parse_flag, read_header
+from yourturn.gateway.intake import Sender, receive
+from yourturn.gateway.lookups import ask_all, ask_one
+from yourturn.gateway.relay import Relay
+from yourturn.gateway.routes import Endpoint, Handling
+from yourturn.gateway.watch import Watch
+from yourturn.types.errors import NotFound, Refused
+from yourturn.types.names import check_name
+from yourturn.types.reasons import Code, Reason
+from yourturn.types.tickets import State
+from yourturn.types.units import parse_duration
+
+_LOOK_S = 2.0
+_STOPPING = Reason(Code.SHUTTING_DOWN, "The gateway is shutting down. Send the request again.")
+
+
+class Gateway:
+    def __init__(self, settings: Settings, on_end: Callable[[Ticket], None]) -> None:
+        self.dispatcher = Dispatcher(settings.rules(), on_end)
+        self.scheduler = self.dispatcher.scheduler
+        self.watches: dict[str, Watch] = {}
+        self._retiring: set[asyncio.Task[None]] = set()
+        self._stopping = False
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        self._settings = settings
+        self.scheduler.configure(settings.rules(), self.dispatcher.now())
+        for url in [url for url, watch in self.watches.items() if watch.settings not in settings.backends]:
+            self._retire(url)
+        for backend in settings.backends:
+            if backend.url not in self.watches:
+                self.watches[backend.url] = Watch(backend, self.dispatcher)
+        self.dispatcher.advance()
+
+    async def first_look(self) -> None:
+        """Give the backends a moment to answer, so that the first requests need not wait for that."""
+        await _briefly(watch.first_look for watch in self.watches.values())
+
+    async def handle(
+        self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender
+    ) -> web.StreamResponse:
+        if endpoint.handling is Handling.QUEUE:
+            return await self._queue(request, endpoint, sender)
+        inbound = await receive(request, endpoint, sender, self._settings.requests, self.scheduler)
+        if endpoint.backends:
+            urls = list(endpoint.backends)
+        elif endpoint.handling is Handling.ASK_MODEL and inbound.work.model:
+            urls = [backend.url for backend in (await self._route(inbound.work)).backends]
+        else:
+            backends = self.scheduler.backends.values()
+            urls = [b.url for b in backends if b.offer and endpoint.api in b.offer.apis] or list(self.watches)
+        watches = [watch for url in urls if (watch := self.watches.get(url)) and watch.ready]
+        if endpoint.handling is Handling.ASK_ALL:
+            return await ask_all(inbound, watches, self._settings.aliases)
+        caller = Caller(request, self._settings.requests.reader_timeout)
+        await ask_one(inbound, watches, self._settings.aliases, caller)
+        return caller.response
+
+    async def drain(self, timeout_s: float) -> None:
+        """Send away those who wait, so that they can retry at once, and let running requests finish."""
+        self._stopping = True
+        self.dispatcher.fail_all(State.WAITING, _STOPPING)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.dispatcher.empty.wait(), timeout_s)
+        for state in (State.WAITING, State.RUNNING):
+            self.dispatcher.fail_all(state, _STOPPING)
+
+    async def close(self) -> None:
+        for url in list(self.watches):
+            self._retire(url)
+        await asyncio.gather(*self._retiring)
+
+    async def _queue(
+        self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender
+    ) -> web.StreamResponse:
+        max_wait_s = read_header(request.headers, "X-Queue-Max-Wait", parse_duration)
+        wants_updates = read_header(request.headers, "X-Queue-Updates", parse_flag)
+        name = read_header(request.headers, "X-Request-Id", partial(check_name, what="it"))
+        inbound = await receive(request, endpoint, sender, self._settings.requests, self.scheduler)
+        await self._route(inbound.work)
+        if self._stopping:
+            raise Refused(_STOPPING.code, _STOPPING.message, retry_after_s=1)
+        user, end_user = sender.identify(inbound.named_user)
+        ticket = Ticket(
+            f"req_{secrets.token_hex(16)}", user, inbound.work, end_user, max_wait_s, name, sender.account
+        )
+        on_lag = partial(self.scheduler.reader_lags, ticket)
+        caller = Caller(request, self._settings.requests.reader_timeout, on_lag)
+        await Relay(ticket, inbound, caller, self.dispatcher, self.watches).run(
+            wants_updates=bool(wants_updates)
+        )
+        return caller.response
+
+    async def _route(self, work: Work) -> Route:
+        """A model may have been pulled a moment ago, so ask the backends again before refusing it."""
+        try:
+            return self.scheduler.route(work)
+        except NotFound:
+            self.scheduler.hold_bytes(work.size_bytes)
+        try:
+            await _briefly(watch.look_again() for watch in self.watches.values())
+        finally:
+            self.scheduler.hold_bytes(-work.size_bytes)
+        return self.scheduler.route(work)
+
+    def _retire(self, url: str) -> None:
+        task = self.watches.pop(url).retire()
+        self._retiring.add(task)
+        task.add_done_callback(self._retiring.discard)
+
+
+async def _briefly(events: Iterable[asyncio.Event]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LOOK_S):
+            for event in list(events):
+                await event.wait()

@@ -1,0 +1,148 @@
+"""From an HTTP request to what the scheduler and the engine each need of it."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import msgspec
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
+
+from yourturn.config.settings import RequestSettings
+from yourturn.core.scheduler import Scheduler
+from yourturn.core.ticket import Work
+from yourturn.gateway.body import Body, parse_body
+from yourturn.gateway.headers import to_engine
+from yourturn.gateway.routes import Endpoint
+from yourturn.types.errors import Refused
+from yourturn.types.names import tame_name
+from yourturn.types.reasons import Code
+from yourturn.types.units import show_duration, show_size
+
+_SLOWEST_UPLOAD = 4096  # Bytes a second. Without a floor, a trickle could hold its bytes for ever.
+_PARSE_INLINE = 1 << 18
+_LONGEST_MODEL = 512
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """Who is on the connection."""
+
+    account: str  # A key's user, or else an address.
+    names_users: bool  # Whether a name that it gives is a user in their own right, or its end user.
+    named: str | None = None  # In the URL or a header.
+    shares_credentials: bool = False  # Whether its bearer token is meant for the engine.
+
+    def identify(self, named_in_body: str | None = None) -> tuple[str, str | None]:
+        """The user, and the end user within that user's share."""
+        name = self.named or named_in_body
+        return (name, None) if name and self.names_users else (self.account, name)
+
+
+class Inbound:
+    """A request that has been read whole."""
+
+    def __init__(self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender, body: Body) -> None:
+        self.method = request.method
+        self.endpoint, self.sender = endpoint, sender
+        self._body = body
+        self._query = request.rel_url.raw_query_string
+        self._headers = request.headers
+        self._stream_options = body.get("stream_options", dict[str, msgspec.Raw])
+        self.named_user = tame_name(body.get("user", str) or body.get("safety_identifier", str) or "")
+
+        dialect = endpoint.dialect
+        dialect.drop_priority(body)
+        model = endpoint.model or body.get("model", str) or None
+        if model and len(model) > _LONGEST_MODEL:
+            raise Refused(Code.BAD_REQUEST, f"The model's name is over {_LONGEST_MODEL} characters long.")
+        self.work = Work(
+            model=model,
+            api=endpoint.api,
+            size_bytes=len(body.raw),
+            text_bytes=body.text_bytes() if dialect.has_tokens else 0,
+            outputs=dialect.outputs(body),
+            max_output=dialect.max_output(body),
+            streams=dialect.streams(body),
+        )
+        self._model_in_body = model
+        self._asked_for_usage = False
+
+    @property
+    def lacks_usage(self) -> bool:
+        """Whether this is a stream whose caller has not asked for token counts."""
+        asked = (self._stream_options or {}).get("include_usage") == msgspec.Raw(b"true")
+        return self.work.streams and self.endpoint.dialect.has_usage_option and not asked
+
+    def outbound(
+        self, aliases: Mapping[str, str], *, ask_for_usage: bool = False
+    ) -> tuple[str, list[tuple[str, str]], bytes]:
+        """The target, headers and body for an engine."""
+        model = aliases.get(self.work.model or "", self.work.model)
+        if model != self._model_in_body and not self.endpoint.model:
+            self._body.set("model", model)
+            self._model_in_body = model
+        if ask_for_usage:
+            self._body.set("stream_options", {**(self._stream_options or {}), "include_usage": True})
+        elif self._asked_for_usage and self._stream_options is None:
+            self._body.drop("stream_options")
+        elif self._asked_for_usage:
+            self._body.set("stream_options", self._stream_options)
+        self._asked_for_usage = ask_for_usage
+        content, described = self._body.encode()
+        headers = to_engine(self._headers, with_credentials=self.sender.shares_credentials) + described
+        return self.endpoint.path_for(model) + (f"?{self._query}" if self._query else ""), headers, content
+
+
+async def receive(
+    request: web.BaseRequest,
+    endpoint: Endpoint,
+    sender: Sender,
+    settings: RequestSettings,
+    scheduler: Scheduler,
+) -> Inbound:
+    """Read and parse a request. Its bytes count against the line's until this returns."""
+    chunks: list[bytes] = []
+
+    def parse() -> Inbound:
+        needs_json = endpoint.dialect.needs_json and request.method == "POST"
+        body = parse_body(b"".join(chunks), request.headers, needs_json=needs_json)
+        return Inbound(request, endpoint, sender, body)
+
+    try:
+        size = await _upload(request, chunks, settings, scheduler)
+        return parse() if size <= _PARSE_INLINE else await asyncio.to_thread(parse)
+    finally:
+        scheduler.hold_bytes(-sum(map(len, chunks)))
+
+
+async def _upload(
+    request: web.BaseRequest, chunks: list[bytes], settings: RequestSettings, scheduler: Scheduler
+) -> int:
+    _check_size(request.content_length or 0, settings)
+    loop = asyncio.get_running_loop()
+    began, size = loop.time(), 0
+    try:
+        async with asyncio.timeout(settings.upload_timeout) as timeout:
+            while chunk := await request.content.readany():
+                size += len(chunk)
+                _check_size(size, settings)
+                scheduler.hold_bytes(len(chunk))
+                chunks.append(chunk)
+                if not request.content.at_eof():
+                    timeout.reschedule(
+                        min(loop.time(), began + size / _SLOWEST_UPLOAD) + settings.upload_timeout
+                    )
+    except TimeoutError:
+        waited = show_duration(settings.upload_timeout)
+        message = f"The upload stalled for {waited} after {show_size(size)} (requests.upload_timeout)."
+        raise Refused(Code.UPLOAD_STALLED, message) from None
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise Refused(Code.BAD_REQUEST, "The body does not match its Content-Encoding or framing.") from None
+    return size
+
+
+def _check_size(size: int, settings: RequestSettings) -> None:
+    if size > (most := min(settings.max_body, settings.max_waiting_bytes)):
+        name = "max_body" if most == settings.max_body else "max_waiting_bytes"
+        raise Refused(Code.TOO_LARGE, f"The body is larger than {show_size(most)} (requests.{name}).")

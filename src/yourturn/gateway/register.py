@@ -1,0 +1,90 @@
+"""Finding tickets and describing them. Live requests are kept in memory only."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from sortedcontainers import SortedDict
+
+from yourturn.core.scheduler import Scheduler
+from yourturn.core.ticket import Ticket
+from yourturn.types.reasons import Reason
+from yourturn.types.tickets import Forecast, State, TicketView
+
+_ENDED_KEPT = 2000
+_SLICE_S = 0.005  # Forecasts take no more than this much
+_PERIOD_S = 0.025  # of each period this long.
+
+
+class Register:
+    def __init__(self, scheduler: Scheduler, now: Callable[[], float]) -> None:
+        self._scheduler, self._now = scheduler, now
+        self._by_id: dict[str, Ticket] = {}
+        self._by_name: dict[tuple[str, str], Ticket] = {}
+        self._by_arrival: SortedDict[int, Ticket] = SortedDict()
+        self._ended: deque[Ticket] = deque()
+        self._outlooks: dict[Ticket, tuple[Forecast, Reason]] = {}
+        self._period_ends_at = self._spent_s = 0.0
+
+    def add(self, ticket: Ticket) -> None:
+        self._by_id[ticket.id] = self._by_arrival[ticket.seq] = ticket
+        if ticket.name:
+            self._by_name[ticket.user, ticket.name] = ticket
+
+    def retire(self, ticket: Ticket) -> None:
+        self._outlooks.pop(ticket, None)
+        self._ended.append(ticket)
+        if len(self._ended) > _ENDED_KEPT:
+            oldest = self._ended.popleft()
+            del self._by_id[oldest.id], self._by_arrival[oldest.seq]
+            if oldest.name and self._by_name.get((oldest.user, oldest.name)) is oldest:
+                del self._by_name[oldest.user, oldest.name]
+
+    def find(self, id_or_name: str, user: str) -> Ticket | None:
+        return self._by_id.get(id_or_name) or self._by_name.get((user, id_or_name))
+
+    def after(self, seq: int) -> Iterator[Ticket]:
+        return (self._by_arrival[key] for key in self._by_arrival.irange(seq + 1))
+
+    def forecast(self, ticket: Ticket) -> Forecast | None:
+        """A waiting ticket's forecast: a fresh one if there is time, and otherwise its last."""
+        if self._has_time():
+            self._refresh(ticket)
+        return self._outlooks[ticket][0] if ticket in self._outlooks else None
+
+    async def view(self, ticket: Ticket, *, with_id: bool = True) -> TicketView:
+        if ticket.state is State.WAITING and not self._has_time():
+            await asyncio.sleep(self._period_ends_at - self._now())
+        forecast, reason = self._refresh(ticket) if ticket.state is State.WAITING else (None, ticket.reason)
+        until = ticket.ended_at or self._now()
+        return TicketView(
+            id=ticket.id if with_id else None,
+            kind="request",
+            user=ticket.user,
+            team=ticket.team,
+            tier="standard",
+            state=ticket.state,
+            position=forecast.position if forecast else None,
+            eta_s=forecast.eta_s if forecast else None,
+            eta_max_s=forecast.eta_max_s if forecast else None,
+            attempts=ticket.attempts,
+            reason=reason,
+            name=ticket.name if with_id else None,
+            end_user=ticket.end_user,
+            model=ticket.model or ticket.work.model,
+            backend=ticket.backend,
+            waited_s=round((ticket.started_at or until) - ticket.arrived_at, 3),
+            ran_s=round(ticket.ran_s(until), 3) if ticket.started_at else None,
+            usage=ticket.usage,
+        )
+
+    def _has_time(self) -> bool:
+        if (now := self._now()) >= self._period_ends_at:
+            self._period_ends_at, self._spent_s = now + _PERIOD_S, 0.0
+        return self._spent_s < _SLICE_S
+
+    def _refresh(self, ticket: Ticket) -> tuple[Forecast, Reason]:
+        began = self._now()
+        outlook = self._outlooks[ticket] = self._scheduler.outlook(ticket, began)
+        self._spent_s += self._now() - began
+        return outlook

@@ -1,0 +1,234 @@
+"""One queued request, from its ticket to its last byte."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
+
+from yourturn.core.ticket import Ticket
+from yourturn.gateway.caller import Caller, ReaderStalled
+from yourturn.gateway.dialects.base import NDJSON, SSE, Meter
+from yourturn.gateway.dispatcher import Dispatcher
+from yourturn.gateway.headers import to_caller
+from yourturn.gateway.intake import Inbound
+from yourturn.gateway.scanner import Scanner, read_event, read_tail
+from yourturn.gateway.updates import keep_posted
+from yourturn.gateway.upstream import NotSent, Reply, UpstreamError
+from yourturn.gateway.watch import Watch
+from yourturn.types.errors import Refused
+from yourturn.types.reasons import Code, Reason
+from yourturn.types.status import BackendState
+from yourturn.types.tickets import State, Usage
+
+_MOST_HELD = 1 << 20  # Of a reply that is not a stream. Holding it whole keeps a failure's status code.
+_TAIL = 4096
+_MOST_OVERLOADS = 8
+_TRY_LATER = (Code.LINE_FULL, Code.USER_LIMIT, Code.EXPIRED, Code.NO_BACKEND, Code.SHUTTING_DOWN)
+
+
+class Relay:
+    def __init__(
+        self,
+        ticket: Ticket,
+        inbound: Inbound,
+        caller: Caller,
+        dispatcher: Dispatcher,
+        watches: Mapping[str, Watch],
+    ) -> None:
+        self._ticket, self._inbound, self._caller = ticket, inbound, caller
+        self._dispatcher, self._watches = dispatcher, watches
+        self._dialect = inbound.endpoint.dialect
+        self._meter = Meter()
+        self._turn = asyncio.Event()
+        self._attempt: asyncio.Timeout | None = None  # Its deadline is how an attempt is interrupted.
+        self._updates: asyncio.Task[None] | None = None
+        self._overloads = 0
+        self._answered = False  # The engine's own last word is on its way to the caller.
+        self._last_bytes = b""  # Sent after the ticket is settled, so a slow reader holds no slot for them.
+
+    async def run(self, *, wants_updates: bool) -> None:
+        ticket, caller = self._ticket, self._caller
+        self._dispatcher.submit(ticket, self._on_change)
+        try:
+            caller.response.headers["X-Queue-Ticket"] = ticket.id
+            postable = ticket.work.streams and self._dialect.stream_type == SSE
+            if postable and (wants_updates or ticket.state is State.WAITING):
+                self._updates = asyncio.create_task(
+                    keep_posted(ticket, caller, self._dispatcher, asked=wants_updates)
+                )
+            while not ticket.ended:
+                await self._take_turn()
+            self._stop_updates()
+            await self._say_last_word()
+        except ReaderStalled:
+            self._settle(
+                State.CANCELLED, Reason(Code.READER_STALLED, "The caller stopped reading the reply.")
+            )
+        except ConnectionError:
+            self._caller_left()
+        except asyncio.CancelledError:
+            self._caller_left()
+            raise
+        finally:
+            self._stop_updates()
+            self._settle(State.FAILED, Reason(Code.INTERNAL_ERROR, "The gateway failed. See its log."))
+
+    def _on_change(self) -> None:
+        self._turn.set()
+        if self._ticket.ended and self._attempt:  # By a cancel or a shutdown.
+            self._attempt.reschedule(0)
+
+    async def _take_turn(self) -> None:
+        ticket = self._ticket
+        if ticket.state is State.WAITING:
+            self._turn.clear()
+            await self._turn.wait()
+            return
+        if not (watch := self._watches.get(ticket.backend or "")):  # A reload has just removed it.
+            self._requeue()
+            return
+        try:
+            with watch.borrowed(for_work=True), suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._attempt:
+                    await self._send(watch)
+        except NotSent as error:
+            watch.went_away(BackendState.DOWN, str(error))
+            self._requeue()
+        except UpstreamError as error:
+            watch.look_again()
+            self._settle(State.FAILED, Reason(Code.ENGINE_FAILED, f"The engine did not finish: {error}."))
+        finally:
+            self._attempt = None
+
+    async def _send(self, watch: Watch) -> None:
+        adapter, inbound = watch.adapter, self._inbound
+        hide_usage = adapter.needs_usage_option and inbound.lacks_usage
+        outbound = inbound.outbound(self._dispatcher.scheduler.rules.aliases, ask_for_usage=hide_usage)
+        async with watch.upstream.send(inbound.method, *outbound, reuse=adapter.reuses_connections) as reply:
+            if reply.status == 200 and reply.readable_type in (SSE, NDJSON):
+                await self._relay_stream(reply, reply.readable_type, hide_usage)
+                return
+            is_json = reply.readable_type == "application/json"
+            start, whole = (
+                await reply.read_up_to(_MOST_HELD) if is_json or reply.status >= 300 else (b"", False)
+            )
+            if is_json and reply.status in adapter.overload_statuses and self._overloads < _MOST_OVERLOADS:
+                self._overloads += 1
+                watch.look_again()
+                self._requeue(overloaded=True)
+            elif hide_usage and reply.status in (400, 422) and b"stream_options" in start:
+                adapter.needs_usage_option = False  # It rejects the option that we added, so it goes without.
+                self._requeue()
+            elif self._caller.opened:
+                refusal = Refused(Code.ENGINE_ERROR, _quote_engine(reply.status, start))
+                self._finish(self._dialect.error_frame(refusal), _answered_with(reply.status))
+            else:
+                await self._relay_body(reply, start, whole)
+
+    async def _relay_stream(self, reply: Reply, content_type: str, hide_usage: bool) -> None:
+        ticket, caller, meter = self._ticket, self._caller, self._meter
+        if not caller.opened:
+            await self._open(reply, None)
+            caller.frame_type = content_type
+        framed = caller.frame_type
+        scanner = Scanner(self._dialect, content_type, meter, hide_usage=hide_usage)
+        while chunk := await reply.read():
+            passed = scanner.feed(chunk)
+            if meter.seen > ticket.tokens_out:
+                first = ticket.first_token_at is None
+                self._dispatcher.scheduler.progress(
+                    ticket, meter.seen - ticket.tokens_out, self._dispatcher.now()
+                )
+                if first:
+                    self._dispatcher.advance()
+            if passed:
+                self._stop_updates()
+                caller.frame_type = None if scanner.mid_frame else framed
+                await caller.write(passed)
+        last = scanner.finish()
+        if self._dialect.stream_type and not (meter.complete or meter.failed or scanner.lost_track):
+            raise UpstreamError("its stream ended early")
+        self._finish(
+            last, Reason(Code.ENGINE_ERROR, "The engine reported an error.") if meter.failed else None
+        )
+
+    async def _relay_body(self, reply: Reply, start: bytes, whole: bool) -> None:
+        self._stop_updates()
+        await self._open(reply, len(start) if whole else reply.length)
+        if whole:
+            read_event(self._dialect, start, self._meter)
+        else:
+            await self._caller.write(start)
+            tail, start = start[-_TAIL:], b""
+            while chunk := await reply.read():
+                tail = (tail + chunk)[-_TAIL:]
+                await self._caller.write(chunk)
+            if self._dialect.has_tokens:
+                read_tail(tail, self._meter)
+        self._finish(start, _answered_with(reply.status) if reply.status >= 300 else None)
+
+    async def _open(self, reply: Reply, length: int | None) -> None:
+        ticket = self._ticket
+        waited_ms = round(((ticket.started_at or ticket.arrived_at) - ticket.arrived_at) * 1000)
+        await self._caller.open(
+            reply.status, [*to_caller(reply.headers), ("X-Queue-Wait-Ms", str(waited_ms))], length
+        )
+
+    def _finish(self, last_bytes: bytes, failure: Reason | None) -> None:
+        self._answered, self._last_bytes = True, last_bytes
+        self._settle(State.FAILED if failure else State.DONE, failure)
+
+    async def _say_last_word(self) -> None:
+        if self._answered or not (reason := self._ticket.reason):
+            await self._caller.write(self._last_bytes)
+            await self._caller.close()
+            return
+        retry_after_s = self._dispatcher.scheduler.retry_after_s(self._ticket.model)
+        refusal = Refused(reason.code, reason.message, retry_after_s if reason.code in _TRY_LATER else None)
+        await self._caller.refuse(refusal, self._dialect)
+
+    def _caller_left(self) -> None:
+        if self._meter.complete and not self._meter.failed:  # SDKs hang up as soon as they see the end.
+            self._settle(State.DONE)
+        else:
+            self._settle(State.CANCELLED, Reason(Code.CALLER_LEFT, "The caller closed the connection."))
+
+    def _requeue(self, *, overloaded: bool = False) -> None:
+        self._dispatcher.scheduler.requeue(self._ticket, self._dispatcher.now(), overloaded=overloaded)
+        self._dispatcher.advance()
+
+    def _settle(self, state: State, reason: Reason | None = None) -> None:
+        ticket, meter = self._ticket, self._meter
+        if ticket.ended:
+            return
+        usage = None
+        if meter.tokens_in is not None or meter.tokens_out is not None or meter.seen:
+            exact = state is State.DONE and meter.tokens_in is not None and meter.tokens_out is not None
+            tokens_out = max(meter.tokens_out or 0, 0 if exact else meter.seen)
+            usage = Usage(max(0, meter.tokens_in or ticket.prompt_tokens), tokens_out, estimated=not exact)
+        self._attempt = None
+        self._dispatcher.settle(ticket, state, reason, usage)
+
+    def _stop_updates(self) -> None:
+        if self._updates:
+            self._updates.cancel()
+            self._updates = None
+
+
+def _answered_with(status: int) -> Reason:
+    """The engine's own words may quote the prompt, so they go to the caller and are not kept."""
+    return Reason(Code.ENGINE_ERROR, f"The engine answered {status}.")
+
+
+def _quote_engine(status: int, body: bytes) -> str:
+    """The engine's refusal, for a caller whose stream we had already opened."""
+    try:
+        error = msgspec.json.decode(body)
+        error = error.get("error", error)
+        said = error.get("message", error) if isinstance(error, dict) else error
+    except (ValueError, AttributeError, RecursionError):
+        said = body.decode(errors="replace")
+    if status < 300:
+        said = "its reply was not the stream that was asked for"
+    return f"The engine answered {status}: {str(said)[:1000]}"

@@ -1,0 +1,181 @@
+"""Keeping the scheduler told about one backend: whether it is up, what it serves, and its load."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from yourturn.config.settings import BackendSettings
+from yourturn.core.backend import Backend, Offer
+from yourturn.gateway.dispatcher import Dispatcher
+from yourturn.gateway.engines import ADAPTERS, Adapter, Away, NoGauge, Probe
+from yourturn.gateway.upstream import NotSent, Upstream, UpstreamError
+from yourturn.types.status import BackendState, BackendStatus
+
+log = logging.getLogger(__name__)
+
+_READY_EVERY_S = 10.0
+_AWAY_EVERY_S = 0.5
+_REFRESH_GAP_S = 0.25  # However many callers ask for a fresh look, the engine gets no more than this.
+_SCRAPE_EVERY_S = 0.1
+_SCRAPE_QUIET_S = 0.5  # While nothing waits, or after a failure.
+_NO_GAUGE_S = 60.0
+
+
+class Watch:
+    def __init__(self, settings: BackendSettings, dispatcher: Dispatcher) -> None:
+        self.settings = settings
+        self.upstream = Upstream(settings)
+        self.adapter = Adapter()
+        self._backend: Backend = dispatcher.scheduler.backends[settings.url]
+        self._dispatcher = dispatcher
+        self._engine: str | None = None
+        self._gauge = "idle"
+        self._borrowers = 0
+        self._busy, self._unused, self._asked = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._unused.set()
+        self._next_look = asyncio.Event()
+        self.first_look = self._next_look
+        self._tasks = [asyncio.create_task(self._keep_looking()), asyncio.create_task(self._keep_scraping())]
+
+    @property
+    def ready(self) -> bool:
+        return self._backend.state is BackendState.READY
+
+    @contextmanager
+    def borrowed(self, *, for_work: bool = False) -> Iterator[None]:
+        """Keeps the connections open across a reload. Work also starts the scraping."""
+        self._borrowers += 1
+        self._unused.clear()
+        if for_work:
+            self._busy.set()
+        try:
+            yield
+        finally:
+            self._borrowers -= 1
+            if not self._borrowers:
+                self._unused.set()
+
+    def look_again(self) -> asyncio.Event:
+        """Ask for a fresh look. The event is set once it has been taken."""
+        self._asked.set()
+        return self._next_look
+
+    def went_away(self, state: BackendState, detail: str) -> None:
+        if self._tasks and (state, detail) != (self._backend.state, self._backend.detail):
+            log.warning("%s is %s: %s. Its requests will wait for it.", self.settings.url, state, detail)
+            self._dispatcher.scheduler.backend_away(self.settings.url, state, detail)
+            self._asked.set()
+
+    def status(self) -> BackendStatus:
+        backend, window = self._backend, self._backend.window
+        load = window.load if window.in_flight else None
+        gauge = self._gauge
+        if gauge == "ok" and not load:
+            gauge = "stale" if window.in_flight else "idle"
+        return BackendStatus(
+            url=backend.url,
+            engine=self._engine,
+            state=backend.state,
+            window=window.size,
+            in_flight=window.in_flight,
+            signal=window.signal,
+            metrics="none" if self._needs_no_gauge else gauge,
+            models=backend.offer.models if backend.offer else [],
+            engine_waiting=load.waiting if load else None,
+            kv_usage=load.kv_usage if load else None,
+            detail=backend.detail,
+        )
+
+    def retire(self) -> "asyncio.Task[None]":
+        """Stop watching now. The task closes the connections once the requests on them have ended."""
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            task.cancel()
+        self._next_look.set()
+
+        async def close() -> None:
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._unused.wait()
+            await self.upstream.close()
+
+        return asyncio.create_task(close())
+
+    async def _keep_looking(self) -> None:
+        while True:
+            self._asked.clear()
+            look, self._next_look = self._next_look, asyncio.Event()
+            try:
+                await self._look()
+            finally:
+                look.set()
+            await asyncio.sleep(_REFRESH_GAP_S)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_READY_EVERY_S if self.ready else _AWAY_EVERY_S):
+                    await self._asked.wait()
+
+    async def _look(self) -> None:
+        try:
+            offer = await self._find_offer(Probe(self.upstream))
+        except Away as away:
+            self.went_away(away.state, str(away))
+        except UpstreamError as error:
+            if isinstance(error, NotSent) or not self.ready:  # A busy engine may be slow to answer.
+                self.went_away(BackendState.DOWN, str(error))
+        else:
+            if not self.ready:
+                models = ", ".join(offer.models) or "any model"
+                log.info("%s is ready: %s, serving %s.", self.settings.url, self._engine, models)
+            self._dispatcher.scheduler.backend_up(self.settings.url, offer, self._dispatcher.now())
+            self._dispatcher.advance()
+
+    async def _find_offer(self, probe: Probe) -> Offer:
+        await probe.require("/v1/models")
+        settings = self.settings
+        same = (
+            self._engine
+            and self.ready
+            and (settings.engine != "auto" or await self.adapter.recognizes(probe))
+        )
+        if not same:
+            for kind in ADAPTERS:
+                adapter = kind()
+                if settings.engine == kind.name or (
+                    settings.engine == "auto" and await adapter.recognizes(probe)
+                ):
+                    self.adapter, self._engine = adapter, kind.name
+                    break
+        offer = await self.adapter.offer(probe)
+        if settings.models:
+            offer = replace(offer, names={model: offer.names.get(model, model) for model in settings.models})
+        return replace(offer, apis=offer.apis | set(settings.paths))
+
+    @property
+    def _needs_no_gauge(self) -> bool:
+        return bool(self._backend.window.fixed) and not self.settings.max_kv_usage
+
+    async def _keep_scraping(self) -> None:
+        """One scrape at a time, and none while idle, so that an engine is free to sleep."""
+        scheduler, now = self._dispatcher.scheduler, self._dispatcher.now
+        while True:
+            if not self._backend.window.in_flight:
+                self._busy.clear()
+                await self._busy.wait()
+            pause_s = _SCRAPE_QUIET_S
+            if not self._needs_no_gauge:
+                began = now()
+                self._gauge = "stale" if self._gauge == "idle" else self._gauge
+                try:
+                    load = await self.adapter.load(self.upstream)
+                except NoGauge:
+                    self._gauge, pause_s = "none", _NO_GAUGE_S
+                except UpstreamError:
+                    self._gauge = "stale"
+                else:
+                    self._gauge = "ok"
+                    scheduler.backend_load(self.settings.url, load, now())
+                    self._dispatcher.advance()
+                    if scheduler.ledger.waiting:
+                        pause_s = max(_SCRAPE_EVERY_S, now() - began)
+            await asyncio.sleep(pause_s)

@@ -1,0 +1,1 @@
+"""Wiring, authentication, /api/v1 and metrics. Start reading at `server`."""

@@ -1,0 +1,168 @@
+"""/api/v1. Each operation's docstring and return type become its OpenAPI description."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from yourturn.core.ticket import Ticket, Work
+from yourturn.gateway.gateway import Gateway
+from yourturn.server.auth import Principal
+from yourturn.server.keyring import Keyring
+from yourturn.types.errors import ConfigError, NotFound, Refused
+from yourturn.types.keys import Key, KeyRequest, NewKey
+from yourturn.types.reasons import Code, Reason
+from yourturn.types.status import Reloaded, Status, UserStatus
+from yourturn.types.tickets import Forecast, State, TicketPage, TicketView
+
+_PAGE, _LARGEST_PAGE = 200, 1000
+_ONE_USER_AFTER = 5  # Requests.
+_BODY_S = 10.0
+
+
+class Api:
+    def __init__(self, gateway: Gateway, keyring: Keyring, reload: Callable[[], Reloaded]) -> None:
+        self._gateway, self._keyring, self._reload = gateway, keyring, reload
+        self._scheduler, self._register = gateway.scheduler, gateway.dispatcher.register
+
+    async def status(self, request: web.Request, who: Principal) -> Status:
+        """Totals, backends and users. Under keys, only an admin sees other users."""
+        ledger = self._scheduler.ledger
+        backends = [watch.status() for watch in self._gateway.watches.values()]
+        warnings = [
+            f"The metrics of {backend.url} are stale, so its window is learned from our own requests."
+            for backend in backends
+            if backend.metrics == "stale"
+        ]
+        if who.open_mode and len(ledger.users) == 1:
+            ((user, tally),) = ledger.users.items()
+            if tally.requests + tally.waiting + tally.running >= _ONE_USER_AFTER:
+                warnings.append(
+                    f"All traffic looks like one user ({user}), so there are no turns to take. "
+                    "Give each person a base URL with /u/NAME in it, an X-User header, or a key."
+                )
+        return Status(
+            waiting=ledger.waiting,
+            running=ledger.running,
+            backends=backends,
+            users=[
+                UserStatus(user, tally.waiting, tally.running, tally.tokens_in, tally.tokens_out)
+                for user, tally in ledger.users.items()
+                if who.admin or who.open_mode or user == who.user
+            ],
+            policy=self._scheduler.rules.policy,
+            auth="open" if who.open_mode else "keys",
+            eta_coverage=self._scheduler.eta_coverage(),
+            warnings=warnings,
+        )
+
+    async def forecast(self, request: web.Request, who: Principal) -> Forecast:
+        """The position and wait that a new request from this caller would get."""
+        user, end_user = who.sender.identify()
+        work = Work(model=request.query.get("model") or None, streams=True)
+        return self._scheduler.preview(Ticket("", user, work, end_user), self._gateway.dispatcher.now())
+
+    async def tickets(self, request: web.Request, who: Principal) -> TicketPage:
+        """Open tickets in order of arrival. `state` picks one state or `all`, and `name` is a glob."""
+        state, user, name = (request.query.get(key) for key in ("state", "user", "name"))
+        if state and state not in ("all", *State):
+            raise Refused(Code.BAD_REQUEST, f"state must be all or one of {', '.join(State)}.")
+        limit = min(max(1, _number(request, "limit", _PAGE)), _LARGEST_PAGE)
+
+        def wanted(ticket: Ticket) -> bool:
+            if not (who.owns(ticket) or (who.open_mode and not name)):
+                return False
+            in_state = state in ("all", ticket.state) if state else not ticket.ended
+            named = not name or (ticket.name is not None and fnmatchcase(ticket.name, name))
+            return in_state and named and (not user or user == ticket.user)
+
+        found: list[Ticket] = []
+        for ticket in filter(wanted, self._register.after(_number(request, "after", 0))):
+            found.append(ticket)
+            if len(found) > limit:
+                break
+        views = [await self._register.view(ticket, with_id=who.owns(ticket)) for ticket in found[:limit]]
+        return TicketPage(views, str(found[limit - 1].seq) if len(found) > limit else None)
+
+    async def ticket(self, request: web.Request, who: Principal) -> TicketView:
+        """One ticket, by its id or by the X-Request-Id that this user gave it."""
+        return await self._register.view(self._find(request, who))
+
+    async def cancel(self, request: web.Request, who: Principal) -> TicketView:
+        """End a ticket that waits or runs. One that has already ended stays as it is."""
+        ticket = self._find(request, who)
+        self._gateway.dispatcher.settle(
+            ticket, State.CANCELLED, Reason(Code.CANCELLED, "The request was cancelled.")
+        )
+        return await self._register.view(ticket)
+
+    async def keys(self, request: web.Request, who: Principal) -> list[Key]:
+        """Every key, without its secret. For admins."""
+        who.require_admin()
+        return self._keyring.all()
+
+    async def add_key(self, request: web.Request, who: Principal) -> NewKey:
+        """Make a key. Its secret is in this reply only. For admins."""
+        who.require_admin()
+        try:
+            wanted = msgspec.json.decode(await asyncio.wait_for(request.read(), _BODY_S), type=KeyRequest)
+        except (ValueError, RecursionError) as error:
+            raise Refused(Code.BAD_REQUEST, f"The body is not a request for a key: {error}.") from None
+        except TimeoutError:
+            raise Refused(Code.UPLOAD_STALLED, "The upload stalled.") from None
+        return await self._keyring.add(wanted)
+
+    async def revoke_key(self, request: web.Request, who: Principal) -> Key:
+        """Revoke a key, from the next request on. For admins."""
+        who.require_admin()
+        return await self._keyring.revoke(request.match_info["id"])
+
+    async def reload(self, request: web.Request, who: Principal) -> Reloaded:
+        """Read the settings file again. A bad one leaves the old settings in force. For admins."""
+        who.require_admin()
+        try:
+            return self._reload()
+        except ConfigError as error:
+            raise Refused(Code.BAD_REQUEST, f"{error} (The old settings stay in force.)") from None
+
+    def _find(self, request: web.Request, who: Principal) -> Ticket:
+        ticket = self._register.find(request.match_info["id"], who.user)
+        if ticket is None or not (who.open_mode or who.owns(ticket)):
+            message = (
+                f"No ticket {request.match_info['id']!r} is known to you. Ended ones are not kept for long."
+            )
+            raise NotFound(Code.NOT_FOUND, message)
+        return ticket
+
+
+def _number(request: web.Request, name: str, default: int) -> int:
+    text = request.query.get(name) or str(default)
+    if not text.isdecimal() or len(text) > 18:
+        raise Refused(Code.BAD_REQUEST, f"{name} must be a whole number.")
+    return int(text)
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    run: Callable[[Api, web.Request, Principal], Awaitable[Any]]
+    query: tuple[str, ...] = ()
+    body: type | None = None
+
+
+OPERATIONS = (
+    Operation("GET", "/api/v1/status", Api.status),
+    Operation("GET", "/api/v1/forecast", Api.forecast, ("model",)),
+    Operation("GET", "/api/v1/tickets", Api.tickets, ("state", "user", "name", "limit", "after")),
+    Operation("GET", "/api/v1/tickets/{id}", Api.ticket),
+    Operation("DELETE", "/api/v1/tickets/{id}", Api.cancel),
+    Operation("GET", "/api/v1/keys", Api.keys),
+    Operation("POST", "/api/v1/keys", Api.add_key, body=KeyRequest),
+    Operation("DELETE", "/api/v1/keys/{id}", Api.revoke_key),
+    Operation("POST", "/api/v1/reload", Api.reload),
+)

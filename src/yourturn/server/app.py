@@ -1,0 +1,113 @@
+"""The routes, and what every call passes through on its way to one."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import unquote
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from yourturn.config.settings import Settings
+from yourturn.gateway.caller import refusal_response
+from yourturn.gateway.gateway import Gateway
+from yourturn.gateway.routes import dialect_at, find_endpoint
+from yourturn.server.access import check_access, cors_headers, is_preflight
+from yourturn.server.api import OPERATIONS, Api, Operation
+from yourturn.server.auth import Principal, authenticate
+from yourturn.server.keyring import Keyring
+from yourturn.server.metrics import Metrics
+from yourturn.server.openapi import openapi
+from yourturn.types.errors import NotFound, Refused
+from yourturn.types.reasons import Code
+
+_USER_PREFIX = re.compile(r"(?:/u/([^/]*))?(.*)", re.DOTALL)
+_PROBES = ("/healthz", "/readyz", "/metrics")
+
+
+@dataclass
+class Routes:
+    settings: Callable[[], Settings]
+    ready: Callable[[], bool]
+    gateway: Gateway
+    api: Api
+    keyring: Keyring
+    metrics: Metrics
+
+    def app(self) -> web.Application:
+        app = web.Application(middlewares=[self._guard])
+        app.on_response_prepare.append(self._add_cors)
+        app.router.add_get("/healthz", self._healthz)
+        app.router.add_get("/readyz", self._readyz)
+        app.router.add_get("/metrics", self._metrics)
+        app.router.add_get("/u/{user}", self._root)
+        for prefix in ("", "/u/{user}"):
+            app.router.add_get(f"{prefix}/", self._root)
+            app.router.add_get(f"{prefix}/api/v1/openapi.json", self._openapi)
+            for operation in OPERATIONS:
+                app.router.add_route(
+                    operation.method, prefix + operation.path, partial(self._operate, operation)
+                )
+        app.router.add_route("*", "/{path:(?s:.*)}", self._to_engine)
+        return app
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if request.path not in _PROBES:
+                check_access(request, self.settings())
+            return web.Response(status=204) if is_preflight(request) else await handler(request)
+        except Refused as refusal:
+            self.metrics.refused(refusal.reason.code)
+            response = refusal_response(refusal, dialect_at(_split(request)[1]))
+            if not request.content.is_eof():
+                response.force_close()
+            return response
+
+    async def _add_cors(self, request: web.BaseRequest, response: web.StreamResponse) -> None:
+        response.headers.update(cors_headers(request, self.settings()))
+
+    def _who(self, request: web.Request) -> Principal:
+        return authenticate(request, _split(request)[0], self.settings(), self.keyring)
+
+    async def _to_engine(self, request: web.Request) -> web.StreamResponse:
+        who, path = self._who(request), _split(request)[1]
+        if not (endpoint := find_endpoint(request.method, path, self.settings().backends)):
+            advice = "To relay it, add it to a backend's `paths` or `passthrough`."
+            raise NotFound(
+                Code.NOT_FOUND, f"There is no route {request.method} {path[:200]!r} here. {advice}"
+            )
+        who.require_inference()
+        return await self.gateway.handle(request, endpoint, who.sender)
+
+    async def _operate(self, operation: Operation, request: web.Request) -> web.Response:
+        result = await operation.run(self.api, request, self._who(request))
+        return web.Response(body=msgspec.json.encode(result), content_type="application/json")
+
+    async def _root(self, request: web.Request) -> web.Response:
+        """The `ollama` command checks for this before anything else."""
+        return web.Response(text="yourturn is running. Its state is at /api/v1/status.\n")
+
+    async def _openapi(self, request: web.Request) -> web.Response:
+        return web.json_response(openapi())
+
+    async def _healthz(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _readyz(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok\n") if self.ready() else web.Response(status=503, text="shutting down\n")
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        return web.Response(
+            body=generate_latest(self.metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+        )
+
+
+def _split(request: web.BaseRequest) -> tuple[str | None, str]:
+    """The name in a `/u/NAME` prefix, and the path after it, still percent-encoded."""
+    match = _USER_PREFIX.fullmatch(request.rel_url.raw_path)
+    assert match
+    return match[1] and unquote(match[1], errors="surrogateescape"), match[2]

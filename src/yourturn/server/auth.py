@@ -1,0 +1,100 @@
+"""Who is asking, and what they may see and do."""
+
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import unquote
+
+from aiohttp import web
+
+from yourturn.config.settings import Settings
+from yourturn.core.ticket import Ticket
+from yourturn.gateway.headers import read_header
+from yourturn.gateway.intake import Sender
+from yourturn.server.keyring import Keyring
+from yourturn.server.local import socket_peer
+from yourturn.types.errors import Refused
+from yourturn.types.names import check_name, digest
+from yourturn.types.reasons import Code
+
+_check = partial(check_name, what="a user's name")
+# Open WebUI's email comes first as it is unique, and the easiest to write under `users:`.
+_NAME_HEADERS = (
+    ("X-User", _check),
+    ("X-OpenWebUI-User-Email", _check),
+    ("X-OpenWebUI-User-Id", _check),
+    ("X-OpenWebUI-User-Name", lambda value: _check(unquote(value))),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    sender: Sender
+    open_mode: bool
+    has_key: bool = False
+    is_peer: bool = False
+    admin: bool = False
+
+    @property
+    def user(self) -> str:
+        return self.sender.identify()[0]
+
+    def owns(self, ticket: Ticket) -> bool:
+        """A name that open mode merely trusts owns nothing. There, knowing a ticket's id is the right."""
+        if self.admin or not (self.has_key or self.is_peer):
+            return self.admin
+        return self.sender.account in (ticket.user, ticket.submitter)
+
+    def require_admin(self) -> None:
+        if not self.admin:
+            code = Code.FORBIDDEN if self.has_key or self.is_peer else Code.UNAUTHORIZED
+            raise Refused(
+                code, "Only an admin may do this. Use an --admin key, or run it as the server's user."
+            )
+
+    def require_inference(self) -> None:
+        if not (self.open_mode or self.has_key):
+            raise _no_key()
+
+
+def authenticate(
+    request: web.BaseRequest, url_user: str | None, settings: Settings, keyring: Keyring
+) -> Principal:
+    open_mode = settings.auth_mode == "open"
+    named = _named(request, url_user)
+    secrets = _secrets(request)
+    if key := next(filter(None, map(keyring.find, secrets)), None):
+        return Principal(
+            Sender(key.user, open_mode or key.proxy, named), open_mode, has_key=True, admin=key.admin
+        )
+    if secrets and not open_mode:
+        raise Refused(
+            Code.UNAUTHORIZED, "This key is unknown or revoked. An admin can make one: `yourturn keys add`."
+        )
+    if peer := socket_peer(request, settings.admin_group):
+        return Principal(Sender(peer.name, open_mode, named), open_mode, is_peer=True, admin=peer.admin)
+    if not open_mode:
+        raise _no_key()
+    address = f"{request.remote}#{digest(secrets[0])[:8]}" if secrets else str(request.remote)
+    # Clients that already hold the engine's own key keep working. A key of ours never goes on.
+    for_engine = not any(map(keyring.is_ours, secrets))
+    return Principal(Sender(address, True, named, shares_credentials=for_engine), open_mode)
+
+
+def _secrets(request: web.BaseRequest) -> list[str]:
+    values = [*request.headers.getall("Authorization", ()), *request.headers.getall("X-Api-Key", ())]
+    return [value.split()[-1] for value in values if value.strip() and value.strip().lower() != "bearer"]
+
+
+def _named(request: web.BaseRequest, url_user: str | None) -> str | None:
+    if url_user is None:
+        return next(filter(None, (read_header(request.headers, *header) for header in _NAME_HEADERS)), None)
+    try:
+        return _check(url_user)
+    except ValueError as error:
+        raise Refused(Code.BAD_REQUEST, f"Bad /u/NAME in the URL: {error}.") from None
+
+
+def _no_key() -> Refused:
+    return Refused(
+        Code.UNAUTHORIZED, "This server needs a key, as `Authorization: Bearer KEY` or `x-api-key: KEY`."
+    )

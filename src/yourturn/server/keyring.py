@@ -1,0 +1,61 @@
+"""Every key in force, held in memory so that no request waits on the database."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from yourturn.config.settings import KeySettings
+from yourturn.store.keys import KEY_PREFIX, KeyStore, new_secret
+from yourturn.types.errors import Refused
+from yourturn.types.keys import Key, KeyRequest, NewKey
+from yourturn.types.names import digest
+from yourturn.types.reasons import Code
+
+T = TypeVar("T")
+
+
+class Keyring:
+    def __init__(self, store: KeyStore) -> None:
+        self._store = store
+        self._stored = store.by_hash()
+        self._configured: dict[str, Key] = {}
+        self._local: dict[str, Key] = {}
+        self._writing = asyncio.Lock()
+
+    def configure(self, keys: Iterable[KeySettings]) -> None:
+        self._configured = {
+            key.sha256.lower(): Key(id=f"settings-{number}", user=key.user, admin=key.admin, proxy=key.proxy)
+            for number, key in enumerate(keys, 1)
+        }
+
+    def find(self, secret: str) -> Key | None:
+        hashed = digest(secret)
+        return self._stored.get(hashed) or self._configured.get(hashed) or self._local.get(hashed)
+
+    def is_ours(self, secret: str) -> bool:
+        """A revoked or mistyped key of ours counts too."""
+        return secret.startswith(KEY_PREFIX) or self.find(secret) is not None
+
+    def all(self) -> list[Key]:
+        return [*self._stored.values(), *self._configured.values()]
+
+    def make_local_admin(self, user: str) -> str:
+        """An admin key that lasts as long as this process."""
+        secret = new_secret()
+        self._local[digest(secret)] = Key(id="local", user=user, admin=True)
+        return secret
+
+    async def add(self, request: KeyRequest) -> NewKey:
+        return await asyncio.shield(self._write(lambda: self._store.add(request)))
+
+    async def revoke(self, key_id: str) -> Key:
+        if any(key.id == key_id for key in self._configured.values()):
+            raise Refused(Code.BAD_REQUEST, "That key is in the settings file. Remove it there.")
+        return await asyncio.shield(self._write(lambda: self._store.revoke(key_id)))
+
+    async def _write(self, change: Callable[[], T]) -> T:
+        """Callers shield this: a key that has left the store must leave memory, though they hang up."""
+        async with self._writing:
+            result = await asyncio.to_thread(change)
+            self._stored = await asyncio.to_thread(self._store.by_hash)
+        return result

@@ -1,0 +1,87 @@
+"""Prometheus metrics. No label holds a name that a caller chose, so the series are bounded."""
+
+from collections import Counter as Tally
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from yourturn.core.scheduler import Scheduler
+from yourturn.core.ticket import Ticket
+from yourturn.types.status import BackendState
+
+_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        self._tickets = Counter("yourturn_tickets", "Tickets that have ended.", ["state"], registry=registry)
+        self._refusals = Counter(
+            "yourturn_refusals", "Calls turned away unserved.", ["reason"], registry=registry
+        )
+        self._tokens = Counter(
+            "yourturn_tokens", "Tokens of ended tickets.", ["direction"], registry=registry
+        )
+        self._wait = Histogram(
+            "yourturn_wait_seconds", "Arrival to start.", buckets=_SECONDS, registry=registry
+        )
+        self._first_token = Histogram(
+            "yourturn_first_token_seconds", "Arrival to first token.", buckets=_SECONDS, registry=registry
+        )
+
+    def watch(self, scheduler: Scheduler) -> None:
+        self.registry.register(_Gauges(scheduler))
+
+    def refused(self, code: str) -> None:
+        self._refusals.labels(code).inc()
+
+    def ended(self, ticket: Ticket) -> None:
+        self._tickets.labels(ticket.state).inc()
+        if ticket.started_at is not None:
+            self._wait.observe(ticket.started_at - ticket.arrived_at)
+        elif ticket.reason and ticket.state != "cancelled":
+            self.refused(ticket.reason.code)
+        if ticket.first_token_at is not None:
+            self._first_token.observe(ticket.first_token_at - ticket.arrived_at)
+        if ticket.usage:
+            self._tokens.labels("in").inc(ticket.usage.tokens_in)
+            self._tokens.labels("out").inc(ticket.usage.tokens_out)
+
+
+class _Gauges(Collector):
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
+    def collect(self) -> Iterator[Metric]:
+        ledger = self._scheduler.ledger
+        yield GaugeMetricFamily("yourturn_waiting", "Tickets waiting.", ledger.waiting)
+        yield GaugeMetricFamily("yourturn_running", "Tickets running.", ledger.running)
+        yield GaugeMetricFamily(
+            "yourturn_waiting_bytes", "Bodies waiting or being uploaded.", ledger.held_bytes
+        )
+        if (coverage := self._scheduler.eta_coverage()) is not None:
+            yield GaugeMetricFamily(
+                "yourturn_eta_coverage", "Share of recent waits within eta_max.", coverage
+            )
+
+        depths: Tally[str] = Tally()
+        for line in self._scheduler.lines.values():
+            depths[line.route.model or ""] += len(line.waiting)
+        yield _family("line_waiting", "Tickets waiting for a model.", "model", depths)
+        backends = self._scheduler.backends.values()
+        up = {backend.url: int(backend.state is BackendState.READY) for backend in backends}
+        yield _family("backend_up", "1 while it takes work.", "backend", up)
+        yield _family(
+            "backend_window", "Requests it may hold.", "backend", {b.url: b.window.size for b in backends}
+        )
+        in_flight = {backend.url: backend.window.in_flight for backend in backends}
+        yield _family("backend_in_flight", "Requests it holds.", "backend", in_flight)
+
+
+def _family(name: str, about: str, label: str, values: dict[str, int]) -> Metric:
+    family = GaugeMetricFamily(f"yourturn_{name}", about, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

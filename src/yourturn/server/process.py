@@ -1,0 +1,89 @@
+"""A server as a process: its event loop, its limits, its signals and its settings file."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from yourturn.config.source import Source
+from yourturn.config.state import StateDir
+from yourturn.server.server import Server
+from yourturn.types.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_POLL_S = 0.5
+_OPEN_FILES = 65_536
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import resource
+
+    import uvloop
+
+    # Every waiting request is an open connection, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else hard
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    return uvloop.run(main)
+
+
+def on_signals(action: Callable[[], object], *names: str) -> None:
+    loop = asyncio.get_running_loop()
+    for number in [getattr(signal, name) for name in names if hasattr(signal, name)]:
+        try:
+            loop.add_signal_handler(number, action)
+        except NotImplementedError:  # Windows.
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(action))
+
+
+async def serve(source: Source, state: StateDir, announce: Callable[[Server], None]) -> None:
+    """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short."""
+    stop = asyncio.Event()
+    on_signals(stop.set, "SIGTERM", "SIGINT")
+    async with Server(source, state) as server:
+        on_signals(lambda: _reload(server), "SIGHUP")
+        watching = asyncio.create_task(_reload_on_change(server, source.file)) if source.file else None
+        announce(server)
+        await stop.wait()
+        if watching:
+            watching.cancel()
+        log.info("Stopping once the running requests have finished. Signal again to stop now.")
+        draining = asyncio.create_task(server.drain())
+        on_signals(draining.cancel, "SIGTERM", "SIGINT")
+        await asyncio.wait([draining])
+
+
+def _reload(server: Server) -> None:
+    try:
+        server.reload()
+    except ConfigError as error:
+        log.error("%s (The old settings stay in force.)", error)
+
+
+async def _reload_on_change(server: Server, path: Path) -> None:
+    """Waits for a changed file to stay the same for a moment, so as not to read one half written."""
+    loaded = previous = _content(path)
+    while True:
+        await asyncio.sleep(_POLL_S)
+        content = _content(path)
+        if content == previous != loaded:
+            loaded = content
+            _reload(server)
+        previous = content
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None

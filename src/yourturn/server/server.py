@@ -1,0 +1,134 @@
+"""A server's life: start, reload, drain and stop."""
+
+import asyncio
+import logging
+import os
+from contextlib import AsyncExitStack
+from typing import Self
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from yourturn.config.addresses import Address, parse_listen
+from yourturn.config.settings import Settings
+from yourturn.config.source import Source
+from yourturn.config.state import StateDir
+from yourturn.gateway.gateway import Gateway
+from yourturn.server.api import Api
+from yourturn.server.app import Routes
+from yourturn.server.keyring import Keyring
+from yourturn.server.local import can_use_socket, write_token
+from yourturn.server.metrics import Metrics
+from yourturn.store.database import open_database
+from yourturn.store.keys import KeyStore
+from yourturn.types.errors import ConfigError
+from yourturn.types.status import Reloaded
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = 4096
+_IDLE_CONNECTION_S = 75.0  # Longer than load balancers keep theirs. It also bounds unfinished headers.
+_LAST_WRITES_S = 1.0
+_ANYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Server:
+    """Serves for the length of an `async with`."""
+
+    def __init__(self, source: Source, state: StateDir) -> None:
+        self.settings = _checked(source.load())
+        self.address = parse_listen(self.settings.listen)
+        self._source, self._state = source, state
+        self._ready = True
+
+    @property
+    def url(self) -> str:
+        """The address at which this machine reaches the server."""
+        return Address(_ANYWHERE.get(self.address.host, self.address.host), self.address.port).url
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            self.keyring = Keyring(KeyStore(stack.enter_context(open_database(self._state))))
+            self.keyring.configure(self.settings.keys)
+            metrics = Metrics()
+            self.gateway = Gateway(self.settings, metrics.ended)
+            stack.push_async_callback(self.gateway.close)
+            metrics.watch(self.gateway.scheduler)
+            api = Api(self.gateway, self.keyring, self.reload)
+            routes = Routes(
+                lambda: self.settings, lambda: self._ready, self.gateway, api, self.keyring, metrics
+            )
+            runner = web.AppRunner(
+                routes.app(),
+                handler_cancellation=True,  # Without it, a caller who leaves while waiting goes unnoticed.
+                access_log=None,
+                keepalive_timeout=_IDLE_CONNECTION_S,
+                shutdown_timeout=_LAST_WRITES_S,
+            )
+            await runner.setup()
+            stack.push_async_callback(runner.cleanup)
+            await self.gateway.first_look()
+            await self._listen(runner)
+            stack.callback(self._remove_local_files)
+            await self._listen_locally(runner)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.gateway.drain(0)
+        await self._stack.aclose()
+
+    async def drain(self) -> None:
+        self._ready = False
+        await asyncio.sleep(self.settings.shutdown.delay)  # For load balancers to see /readyz fail.
+        await self.gateway.drain(self.settings.shutdown.timeout)
+
+    def reload(self) -> Reloaded:
+        """Raises ConfigError, with nothing changed, if the file cannot be used."""
+        if not self._source.file:
+            raise ConfigError("This server was started without --config, so it has no file to reload.")
+        settings, warnings = self._source.load(), []
+        if settings.listen != self.settings.listen:
+            warnings.append(f"listen stays {self.settings.listen} until the server restarts.")
+        self.settings = _checked(replace(settings, listen=self.settings.listen))
+        self.keyring.configure(self.settings.keys)
+        self.gateway.configure(self.settings)
+        log.info(" ".join([f"Reloaded {self._source.file}.", *warnings]))
+        return Reloaded(warnings)
+
+    async def _listen(self, runner: web.AppRunner) -> None:
+        try:
+            await web.TCPSite(runner, *self.address, backlog=_BACKLOG).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise ConfigError(
+                f"Cannot listen on {self.settings.listen}: {cause}. Choose another --listen."
+            ) from None
+        self.address = Address(self.address.host, runner.addresses[0][1])
+
+    async def _listen_locally(self, runner: web.AppRunner) -> None:
+        self._remove_local_files()  # We hold the lock, so any that are there were left by a crash.
+        if can_use_socket(self._state):
+            await web.UnixSite(runner, self._state.socket).start()
+            self._state.socket.chmod(0o666)  # Anyone may connect, and the kernel says who they are.
+        else:
+            write_token(self._state.token, self.url, self.keyring.make_local_admin("admin"))
+
+    def _remove_local_files(self) -> None:
+        self._state.socket.unlink(missing_ok=True)
+        self._state.token.unlink(missing_ok=True)
+
+
+def _checked(settings: Settings) -> Settings:
+    if not settings.backends:
+        raise ConfigError("There is no backend. Give an engine's address: yourturn serve --backend URL")
+    own = parse_listen(settings.listen)
+    hosts = (
+        {own.host, "127.0.0.1", "localhost"}
+        if own.host in (*_ANYWHERE, "127.0.0.1", "localhost")
+        else {own.host}
+    )
+    for backend in settings.backends:
+        if backend.url in {Address(host, own.port).url for host in hosts}:
+            raise ConfigError(f"The backend {backend.url} is this server's own address. Give the engine's.")
+    return settings

@@ -1,0 +1,1 @@
+"""What outlives the server, in SQLite. Every call blocks, so the server makes them off its event loop."""

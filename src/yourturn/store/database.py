@@ -1,0 +1,63 @@
+"""Opening a state folder: one process at a time, and at the present schema."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import filelock
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from yourturn.config.state import StateDir
+from yourturn.types.errors import ConfigError
+
+
+@contextmanager
+def open_database(state: StateDir) -> Iterator[sa.Engine]:
+    with ExitStack() as stack:
+        try:
+            # Other users may pass through the folder to reach the socket, and read nothing in it.
+            state.path.mkdir(mode=0o711, parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(state.lock, timeout=0, mode=0o600, thread_local=False))
+            state.database.touch(mode=0o600)
+            engine = _sqlite(state.database)
+            stack.callback(engine.dispose)
+            _migrate(engine, state.database)
+        except filelock.Timeout:
+            raise ConfigError(
+                f"Another yourturn server is already using {state.path}. Two would each fill the same "
+                "engines. Stop that one, or give this one its own --state-dir and backends."
+            ) from None
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot use the state folder {state.path}: {error.strerror}. Choose another --state-dir."
+            ) from None
+        except sa.exc.DatabaseError as error:
+            raise ConfigError(
+                f"Cannot open {state.database}: {error.orig}. Restore it from a backup."
+            ) from None
+        yield engine
+
+
+def _sqlite(path: Path) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path)), connect_args={"isolation_level": None}
+    )
+    # The driver would leave schema changes outside the transaction, so we begin it ourselves.
+    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+    return engine
+
+
+def _migrate(engine: sa.Engine, path: Path) -> None:
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    with engine.begin() as connection:
+        found = MigrationContext.configure(connection).get_current_revision()
+        if found is not None and found not in known:
+            raise ConfigError(f"{path} was written by a newer yourturn (format {found}). Upgrade to open it.")
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")

@@ -1,0 +1,1 @@
+"""Real engines on two CPU cores, for `make test-real` and the benchmarks."""
