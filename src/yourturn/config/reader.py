@@ -50,10 +50,10 @@ def read_settings(path: Path) -> Settings:
 
 def read_value(text: str, kind: Any) -> Any:
     """One value from a file, a flag or the environment. Raises ValueError saying what was expected."""
-    if kind is Duration:
-        return Duration(parse_duration(text))
-    if kind is Size:
-        return Size(parse_size(text))
+    if kind == Duration:
+        return parse_duration(text)
+    if kind == Size:
+        return parse_size(text)
     for value in (text, int(text) if text.isdecimal() else _WORDS.get(text.lower(), text.lower())):
         try:
             return msgspec.convert(value, kind, strict=False)

@@ -1,6 +1,6 @@
 """Every setting, with its type and default. example.yaml says what each is for."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -10,14 +10,12 @@ from yourturn.core.rules import Rules, TeamRules, UserRules, WindowRules
 from yourturn.types.names import check_name
 
 
-class Duration(float):
-    """Seconds, written like `30s`."""
+def _with_unit(description: str) -> Meta:
+    return Meta(description=description, extra_json_schema={"type": ["string", "number"]})
 
 
-class Size(int):
-    """Bytes, written like `32M`."""
-
-
+Duration = Annotated[float, _with_unit("A duration: seconds, or like 150ms, 30s, 2h, 7d.")]
+Size = Annotated[int, _with_unit("A size: bytes, or like 512K, 32M, 10GiB.")]
 Count = Annotated[int, Meta(ge=0)]
 Weight = Annotated[float, Meta(ge=0.001, le=1_000_000)]
 Concurrency = Literal["auto"] | Annotated[int, Meta(ge=1)]
@@ -45,7 +43,7 @@ class BackendSettings(Section):
     max_token_gap: Duration | None = None
     max_kv_usage: Annotated[float, Meta(gt=0, le=1)] | None = None
     metrics_url: str | None = None
-    read_timeout: Duration = Duration(3600)
+    read_timeout: Duration = 3600
     paths: list[PathPattern] = []
     passthrough: list[PathPattern] = []
 
@@ -72,11 +70,11 @@ class KeySettings(Section):
 class RequestSettings(Section):
     policy: PolicyName = "fair"
     max_waiting: Count = 20_000
-    max_waiting_bytes: Size = Size(1 << 30)
-    max_wait: Duration = Duration(600)
-    max_body: Size = Size(32 << 20)
-    upload_timeout: Duration = Duration(10)
-    reader_timeout: Duration = Duration(60)
+    max_waiting_bytes: Size = 1 << 30
+    max_wait: Duration = 600
+    max_body: Size = 32 << 20
+    upload_timeout: Duration = 10
+    reader_timeout: Duration = 60
 
     def __post_init__(self) -> None:
         self._require_positive("max_waiting_bytes", "max_body", "upload_timeout", "reader_timeout")
@@ -92,8 +90,8 @@ class UserSettings(ShareSettings):
 
 
 class ShutdownSettings(Section):
-    delay: Duration = Duration(0)
-    timeout: Duration = Duration(25)
+    delay: Duration = 0
+    timeout: Duration = 25
 
 
 class Settings(Section):
@@ -139,6 +137,10 @@ class Settings(Section):
             },
             defaults=defaults,
         )
+
+
+def settings_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Settings)}
 
 
 def _user_rules(given: ShareSettings, team: str | None, defaults: UserRules) -> UserRules:

@@ -20,7 +20,8 @@ _MOST_PARTS = 1000
 _BASE64 = re.compile(rb"[A-Za-z0-9+/=\\]+")
 _BATCH = re.compile(rb'\[\s*["\[]')
 _FORM_FIELD = re.compile(rb'(?im)^content-disposition:\s*form-data;\s*name="?([\w.-]+)"?\s*$')
-_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Body:
@@ -94,6 +95,14 @@ class JsonBody(Body):
         if name in self._fields and _BATCH.match(self._fields[name]):
             return len(self.get(name, list[msgspec.Raw]) or "1")
         return 1
+
+
+def _decode_fields(text: bytes) -> dict[str, msgspec.Raw]:
+    try:
+        return _decode_object(text)
+    except msgspec.DecodeError:
+        # JavaScript writes half an emoji as a lone surrogate. Engines take that, and msgspec does not.
+        return _decode_object(_ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], text))
 
 
 class FormBody(Body):

@@ -29,7 +29,7 @@ class TokenGapGuard:
 
 def kv_ceiling(load: Load, max_usage: float, in_flight: int) -> int | None:
     """How many requests like those now running would fill the KV cache to its limit."""
-    if not load.kv_usage:
+    if load.kv_usage is None or load.kv_usage < 1e-6:
         return None
     if load.kv_usage > max_usage:
         return max(1, int(load.ours_running(in_flight) * max_usage / load.kv_usage))

@@ -20,10 +20,11 @@ _LONGEST_REST = 16
 
 @dataclass(slots=True)
 class _Round:
-    """Requests that were sent into a full window under one limit."""
+    """Requests sent from a backlog under one limit. They follow one that ended, so none loads a model."""
 
     began_at: float
     tickets: set[Ticket] = field(default_factory=set)
+    filled: bool = False  # If something else held the window down, the limit was not tried.
     ended: int = 0
     latency_s: float = 0.0
     work: float = 0.0
@@ -34,21 +35,18 @@ class LatencyLimit:
         self.limit = limit
         self.in_flight = 0
         self._round = _Round(0.0)
-        self._model: str | None = None
         self._best: dict[str | None, tuple[float, int]] = {}  # Latency per unit of work, and its age.
         self._before: tuple[int, float] | None = None  # The limit and throughput that a trial must beat.
         self._rising = True
         self._rest, self._next_rest = 0, 1
-        self._warm = False
 
     def restart(self, limit: int, now: float) -> None:
         self.limit, self._before, self._round = limit, None, _Round(now)
 
-    def sent(self, ticket: Ticket) -> None:
+    def sent(self, ticket: Ticket, now: float) -> None:
         self.in_flight += 1
-        if self.in_flight == 1 and self.limit > 1:
-            self._warm = False  # Until one comes back, the model may be loading.
-        if self._warm and self.in_flight >= self.limit * 0.75:
+        self._round.filled |= self.in_flight >= self.limit
+        if now > ticket.arrived_at:
             self._round.tickets.add(ticket)
 
     def ended(self, ticket: Ticket, finished: bool, now: float) -> None:
@@ -58,7 +56,6 @@ class LatencyLimit:
         round_.tickets.discard(ticket)
         if not finished:
             return
-        self._warm = True
         usage = ticket.usage
         work = max(_PROMPT_TOKEN, usage.tokens_out + _PROMPT_TOKEN * usage.tokens_in) if usage else 1.0
         best, age = self._best.get(ticket.model, (math.inf, 0))
@@ -72,7 +69,8 @@ class LatencyLimit:
         if round_.ended >= max(4, self.limit) and now - round_.began_at >= _ROUND_S:
             best, age = self._best[ticket.model]
             self._best[ticket.model] = (best, age + 1)
-            self._judge(max(1e-9, round_.latency_s / round_.work), best)
+            if round_.filled:
+                self._judge(max(1e-9, round_.latency_s / round_.work), best)
             self._round = _Round(now)
 
     def _judge(self, latency: float, best: float) -> None:

@@ -84,7 +84,7 @@ class Window:
         if ticket.work.streams:
             self._streams.sent(ticket, now)
         else:
-            self._latency.sent(ticket)
+            self._latency.sent(ticket, now)
 
     def tokens(self, ticket: Ticket, count: int, now: float) -> None:
         """Tokens have come. `ticket.last_token_at` still tells when the ones before them did."""

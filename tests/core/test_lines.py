@@ -1,0 +1,113 @@
+"""Bounds on a line, and which backend a ticket goes to."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.scheduler import Bench
+from yourturn.core.backend import Offer
+from yourturn.core.rules import TeamRules, UserRules, WindowRules
+from yourturn.types.errors import NotFound, Refused
+from yourturn.types.status import BackendState
+from yourturn.types.tickets import State
+
+
+def codes(tickets):
+    return [ticket.reason.code if ticket.ended else ticket.state for ticket in tickets]
+
+
+def two_backends(first, second, **rules):
+    bench = Bench(backends={"a": WindowRules(2), "b": WindowRules(4)}, **rules)
+    bench.scheduler.backend_up("a", first, 0)
+    bench.scheduler.backend_up("b", second, 0)
+    return bench
+
+
+@pytest.mark.parametrize(
+    ("rules", "code"),
+    [
+        ({"max_waiting": 1}, "line_full"),
+        ({"max_waiting_bytes": 79}, "line_full"),
+        ({"defaults": UserRules(max_waiting=1)}, "user_limit"),
+        ({"defaults": UserRules(team="t"), "teams": {"t": TeamRules(max_waiting=1)}}, "user_limit"),
+    ],
+)
+def test_a_bound_refuses_only_what_would_wait_beyond_it(rules, code):
+    bench = Bench(**rules)
+    assert codes([bench.submit() for _ in range(3)]) == ["running", "waiting", code]
+
+
+def test_uploads_in_progress_count_against_the_bytes():
+    bench = Bench(max_waiting_bytes=100)
+    bench.scheduler.hold_bytes(70)
+    assert codes([bench.submit(), bench.submit()]) == ["running", "line_full"]
+    with pytest.raises(Refused, match="max_waiting_bytes"):
+        bench.scheduler.hold_bytes(31)
+
+
+def test_a_caller_can_shorten_the_wait_and_not_lengthen_it():
+    bench = Bench(max_wait_s=10)
+    tickets = [bench.submit(max_wait_s=seconds) for seconds in (0, 0, 5, 100)]
+    assert codes(tickets) == ["running", "expired", "waiting", "waiting"]
+    bench.advance(5)
+    assert codes(tickets)[2:] == ["expired", "waiting"]
+    bench.advance(5)
+    assert codes(tickets) == ["running", "expired", "expired", "expired"]
+
+
+def test_a_requeued_ticket_keeps_its_place():
+    bench = Bench()
+    first, _ = bench.submit(), bench.submit()
+    bench.scheduler.requeue(first, bench.now)
+    bench.advance()
+    assert (first.state, first.attempts) == (State.RUNNING, 2)
+
+
+def test_replicas_fill_in_proportion_to_their_slots():
+    bench = two_backends(Offer({"m": "m"}), Offer({"m": "m"}))
+    assert sorted(bench.submit().backend for _ in range(3)) == ["a", "b", "b"]
+
+
+def test_a_full_model_does_not_hold_up_another():
+    bench = two_backends(Offer({"x": "x"}), Offer({"y": "y"}), aliases={"best": "y"})
+    for _ in range(5):
+        bench.submit(model="x")
+    assert bench.submit(model="best").backend == "b"
+
+
+def test_models_on_one_backend_take_turns():
+    bench = Bench()
+    bench.scheduler.backend_up("a", Offer({"x": "x", "y": "y"}), 0)
+    for model in "xxxxyy":
+        bench.submit(model, model=model)
+    assert bench.run_out() == list("xxyxyx")
+
+
+def test_a_route_goes_to_the_replica_that_speaks_it():
+    bench = two_backends(Offer({"m": "m"}, frozenset({"openai", "ollama"})), Offer({"m": "m"}))
+    assert [bench.submit(api="ollama").backend for _ in range(3)] == ["a", "a", None]
+
+
+def test_an_engine_that_ignores_the_name_takes_any_only_while_there_is_no_choice():
+    lax = Offer({"m": "m"}, ignores_name=True)
+    assert two_backends(lax, lax).submit(model="gpt-4").model == "m"
+    with pytest.raises(NotFound, match="Models: m, y"):
+        two_backends(lax, Offer({"y": "y"})).submit(model="gpt-4")
+
+
+def test_an_unknown_model_waits_while_a_backend_is_away():
+    bench = Bench()
+    bench.scheduler.backend_away("a", BackendState.LOADING, "")
+    new, wrong = bench.submit(model="new"), bench.submit(model="wrong")
+    assert bench.outlook(new)[1].code == "backend_loading"
+    bench.scheduler.backend_up("a", Offer({"new": "new"}), 0)
+    bench.advance()
+    assert codes([new, wrong]) == ["running", "unknown_model"]
+
+
+def test_new_rules_apply_to_those_who_wait():
+    bench = Bench(policy="fifo")
+    for user in "aaaab":
+        bench.submit(user)
+    bench.scheduler.configure(replace(bench.scheduler.rules, policy="fair"), bench.now)
+    assert bench.run_out().index("b") <= 2

@@ -1,0 +1,22 @@
+"""Real engines, each started once. A missing one fails its tests."""
+
+import pytest
+
+from testbed import engines
+
+
+@pytest.fixture(scope="session")
+def llama():
+    with engines.llama() as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def ollama():
+    with engines.ollama(slots=4) as engine:
+        yield engine
+
+
+@pytest.fixture(params=["llama", "ollama"])
+def real_engine(request):
+    return request.getfixturevalue(request.param)
