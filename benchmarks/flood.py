@@ -1,4 +1,4 @@
-"""The flood on a real engine: 40 streams of 32 tokens from one user, then a light user's request.
+"""The flood on a real engine: 40 streams of 32 tokens from one user, and a light user's after 1 s and 8 s.
 
 usage: python -m benchmarks.flood llama|ollama|ollama-1|vllm [ROUNDS]
 
@@ -8,9 +8,9 @@ times the slots, over its 40 requests. Run vllm inside testbed/netns.sh.
 """
 
 import asyncio
-import statistics
 import sys
 from functools import partial
+from statistics import median
 
 from testbed import engines
 from yourturn.simulate.flood import Outcome, Plan, Target
@@ -47,14 +47,12 @@ def main(name: str, rounds: int) -> None:
             shares.append(queued.tokens_per_s / direct.tokens_per_s)
             waits.append(queued.light_first_token_max_s / service_s)
             print(
-                f"{name}: service time {service_s:.2f} s; worst light first token "
-                f"{direct.light_first_token_max_s:.1f} s direct, {queued.light_first_token_max_s:.2f} s queued "
-                f"({waits[-1]:.2f} service times); throughput {shares[-1]:.1%} of {direct.tokens_per_s:.1f}/s",
+                f"{name}: service time {service_s:.2f} s. Worst light first token: "
+                f"{direct.light_first_token_max_s:.1f} s direct, {queued.light_first_token_max_s:.2f} s "
+                f"queued. Throughput: {shares[-1]:.1%} of {direct.tokens_per_s:.1f} tokens/s.",
                 flush=True,
             )
-    print(
-        f"{name}: worst wait {max(waits):.2f} service times; median throughput {statistics.median(shares):.1%}"
-    )
+    print(f"{name}: worst wait {max(waits):.2f} service times, median throughput {median(shares):.1%}")
 
 
 if __name__ == "__main__":

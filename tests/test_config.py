@@ -102,7 +102,8 @@ def test_a_mistake_is_named_with_its_line(load, text, cause):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_names_stay_as_written_however_the_file_was_saved(load, encoding):
-    text = "users:\r\n  no: &heavy {weight: 2}\r\n  007: {<<: *heavy, team: 1.10}\r\n  zoë:\r\ndefaults: {max_waiting: 9}"
+    text = "users:\r\n  no: &heavy {weight: 2}\r\n  007: {<<: *heavy, team: 1.10}\r\n  zoë:\r\n"
+    text += "defaults: {max_waiting: 9}"
     assert load(text, encoding).rules().users == {
         "no": UserRules(None, 2, 9),
         "007": UserRules("1.10", 2, 9),
@@ -121,9 +122,7 @@ def test_variables_and_secret_files(load, folder, monkeypatch):
 
 
 def test_a_flag_beats_the_environment_which_beats_the_file(load, folder, monkeypatch):
-    load(
-        "listen: 127.0.0.1:1\nauth: keys\nrequests: {policy: fifo}\nbackends: [{url: a, api_key: k}, {url: b}]"
-    )
+    load("listen: a:1\nauth: keys\nrequests: {policy: fifo}\nbackends: [{url: a, api_key: k}, {url: b}]")
     loaded = []
     monkeypatch.setattr("yourturn.server.process.serve", lambda source, *_: loaded.append(source.load()))
     monkeypatch.setattr("yourturn.server.process.run", lambda _: None)

@@ -33,7 +33,7 @@ async def gateway(serve, engine):
         (b"[1, 2]", 400, "JSON object"),
         (b'{"a":' + b"[" * 200 + b"]" * 200 + b"}", 400, "nested"),
         (b'{"a":' * 400_000, 400, "nested"),
-        (b"{" + b'"a":1,' * 300_000 + b'"b":1}', 413, "fields"),
+        (b"{" + b'"":1,' * 400_000 + b'"b":1}', 413, "400,000 strings"),
         (b" " * (3 << 20), 413, "2 MiB"),
         (json.dumps(chat(model="x" * 1000)).encode(), 400, "name"),
         (json.dumps(chat(model="nope")).encode(), 404, "Models: m"),

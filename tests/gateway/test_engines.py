@@ -1,4 +1,4 @@
-"""Detecting engines, reading their load, following them as they come and go, and the calls that do not wait."""
+"""Detecting engines, reading their load, following their restarts, and the calls that do not wait."""
 
 import pytest
 

@@ -174,7 +174,8 @@ async def test_another_unix_user_is_an_admin_only_through_the_group(serve, folde
     gateway = await serve(**settings)
     folder.chmod(0o711)
     script = (
-        "import os, socket, sys; os.setgid(1); os.setuid(1); s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]);"
+        "import os, socket, sys; os.setgid(1); os.setuid(1);"
+        "s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]);"
         "s.send(b'GET /api/v1/keys HTTP/1.0\\r\\n\\r\\n'); print(s.recv(99), os.access(sys.argv[2], os.R_OK))"
     )
     arguments = ("-c", script, gateway.state.socket, gateway.state.database)

@@ -160,5 +160,6 @@ async def test_the_demo_shows_the_difference():
 
 
 async def test_importing_the_package_loads_no_server_code():
-    script = "import sys, yourturn; sys.exit(any(m.startswith(('aiohttp', 'sqlalchemy', 'yourturn.server', 'yourturn.core')) for m in sys.modules))"
+    script = "import sys, yourturn; sys.exit(any(name.startswith(%r) for name in sys.modules))"
+    script %= (("aiohttp", "sqlalchemy", "yourturn.server", "yourturn.core"),)
     assert await (await asyncio.create_subprocess_exec(sys.executable, "-c", script)).wait() == 0

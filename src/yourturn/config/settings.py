@@ -9,13 +9,8 @@ from yourturn.config.addresses import parse_base_url, parse_listen, parse_url
 from yourturn.core.rules import Rules, TeamRules, UserRules, WindowRules
 from yourturn.types.names import check_name
 
-
-def _with_unit(description: str) -> Meta:
-    return Meta(description=description, extra_json_schema={"type": ["string", "number"]})
-
-
-Duration = Annotated[float, _with_unit("A duration: seconds, or like 150ms, 30s, 2h, 7d.")]
-Size = Annotated[int, _with_unit("A size: bytes, or like 512K, 32M, 10GiB.")]
+Duration = Annotated[float, Meta(title="duration", description="Seconds, or like 150ms, 30s, 2h, 7d.")]
+Size = Annotated[int, Meta(title="size", description="Bytes, or like 512K, 32M, 10GiB.")]
 Count = Annotated[int, Meta(ge=0)]
 Weight = Annotated[float, Meta(ge=0.001, le=1_000_000)]
 Concurrency = Literal["auto"] | Annotated[int, Meta(ge=1)]
@@ -140,7 +135,13 @@ class Settings(Section):
 
 
 def settings_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Settings)}
+    schema = msgspec.json.schema(Settings)
+    for section in schema["$defs"].values():
+        for setting in section["properties"].values():
+            for form in setting.get("anyOf", [setting]):
+                if form.get("title") in ("duration", "size"):
+                    form["type"] = [form["type"], "string"]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def _user_rules(given: ShareSettings, team: str | None, defaults: UserRules) -> UserRules:

@@ -20,7 +20,7 @@ _MOST_PARTS = 1000
 _BASE64 = re.compile(rb"[A-Za-z0-9+/=\\]+")
 _BATCH = re.compile(rb'\[\s*["\[]')
 _FORM_FIELD = re.compile(rb'(?im)^content-disposition:\s*form-data;\s*name="?([\w.-]+)"?\s*$')
-_ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_ESCAPES = re.compile(rb"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..))")
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 

@@ -7,17 +7,17 @@ from yourturn.types.errors import Refused
 from yourturn.types.reasons import Code
 
 MAX_DEPTH = 128
-MAX_FIELDS = 200_000
+MAX_PARTS = 400_000  # Strings, lists and objects. Numbers are cheap, and a tensor has millions.
 
 _SLICE = 1 << 16  # In a thread, each slice is a point at which the event loop can run.
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}":'))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
 def check_shape(text: bytes) -> None:
     if len(text) < _SLICE and text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
         return
-    depth = fields = in_string = 0
+    depth = halves = in_string = 0
     carried = b""
     for start in range(0, len(text), _SLICE):
         piece = (carried + text[start : start + _SLICE]).replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -25,9 +25,10 @@ def check_shape(text: bytes) -> None:
         runs = piece.translate(None, _NOT_STRUCTURE).split(b'"')
         structure = b"".join(runs[in_string::2])
         in_string = (in_string + len(runs) - 1) % 2
-        levels = list(accumulate(array("b", structure.translate(_STEPS, b":")), initial=depth))
-        depth, fields = levels[-1], fields + structure.count(b":")
+        levels = list(accumulate(array("b", structure.translate(_STEPS)), initial=depth))
+        depth = levels[-1]
+        halves += len(structure) + len(runs) - 1  # Each part has two brackets, or two quotes.
         if max(levels) > MAX_DEPTH:
             raise Refused(Code.BAD_REQUEST, f"The body's JSON is nested more than {MAX_DEPTH} levels deep.")
-        if fields > MAX_FIELDS:
-            raise Refused(Code.TOO_LARGE, f"The body's JSON has more than {MAX_FIELDS:,} fields.")
+        if halves > 2 * MAX_PARTS:
+            raise Refused(Code.TOO_LARGE, f"The body has more than {MAX_PARTS:,} strings, lists and objects.")

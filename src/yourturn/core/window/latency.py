@@ -14,6 +14,8 @@ from yourturn.core.ticket import Ticket
 _PROMPT_TOKEN = 0.02  # Roughly, the time a prompt token adds to a request, against an output token.
 _WORTHWHILE = 0.15  # Throughput must grow by this much of the limit's own growth.
 _ROUND_S = 0.25
+_PRECISION = 0.03
+_ENOUGH_SAMPLES = 64
 _BASELINE_ROUNDS = 50
 _LONGEST_REST = 16
 
@@ -23,11 +25,21 @@ class _Round:
     """Requests sent from a backlog under one limit. They follow one that ended, so none loads a model."""
 
     began_at: float
+    head_start: int = 0  # The first few after a rise find the engine as it was, and would flatter the trial.
     tickets: set[Ticket] = field(default_factory=set)
     filled: bool = False  # If something else held the window down, the limit was not tried.
-    ended: int = 0
-    latency_s: float = 0.0
-    work: float = 0.0
+    samples: list[tuple[float, float]] = field(default_factory=list)  # Latency, and work.
+
+    def latency(self, least: int) -> float | None:
+        """Latency per unit of work, once there are samples enough for how much they vary."""
+        count = len(self.samples)
+        if count < least or count % max(1, least // 8):
+            return None
+        total_s = sum(seconds for seconds, _ in self.samples)
+        latency = total_s / sum(work for _, work in self.samples)
+        error_s = math.hypot(*(seconds - latency * work for seconds, work in self.samples))
+        settled = error_s <= _PRECISION * total_s or count >= max(_ENOUGH_SAMPLES, least)
+        return max(1e-9, latency) if settled else None
 
 
 class LatencyLimit:
@@ -46,7 +58,9 @@ class LatencyLimit:
     def sent(self, ticket: Ticket, now: float) -> None:
         self.in_flight += 1
         self._round.filled |= self.in_flight >= self.limit
-        if now > ticket.arrived_at:
+        if self._round.head_start:
+            self._round.head_start -= 1
+        elif now > ticket.arrived_at:
             self._round.tickets.add(ticket)
 
     def ended(self, ticket: Ticket, finished: bool, now: float) -> None:
@@ -63,15 +77,14 @@ class LatencyLimit:
             self._best[ticket.model] = (ticket.ran_s(now) / work, 0)
         if not counts:
             return
-        round_.ended += 1
-        round_.latency_s += ticket.ran_s(now)
-        round_.work += work
-        if round_.ended >= max(4, self.limit) and now - round_.began_at >= _ROUND_S:
+        round_.samples.append((ticket.ran_s(now), work))
+        if now - round_.began_at >= _ROUND_S and (latency := round_.latency(max(4, self.limit))):
             best, age = self._best[ticket.model]
             self._best[ticket.model] = (best, age + 1)
+            limit = self.limit
             if round_.filled:
-                self._judge(max(1e-9, round_.latency_s / round_.work), best)
-            self._round = _Round(now)
+                self._judge(latency, best)
+            self._round = _Round(now, head_start=max(0, self.limit - limit))
 
     def _judge(self, latency: float, best: float) -> None:
         throughput = self.limit / latency
