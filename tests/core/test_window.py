@@ -189,3 +189,13 @@ def test_the_kv_guard_holds_the_cache(concurrency):
     waiting = next(reversed(replay.scheduler.open.values()))
     replay.scheduler.backend_load(BACKEND, Load(0, 100, 0.9), replay.now)
     assert replay.scheduler.outlook(waiting, replay.now)[1].code == "kv_pressure"
+
+
+def test_a_gauge_shows_room_where_streams_hold_their_tokens_back():
+    bench = Bench(slots=None)
+    for _ in range(50):
+        bench.submit(streams=True)
+    for step in range(40):
+        bench.advance(0.1)
+        bench.scheduler.backend_load("a", Load(0, len(bench.started), step / 100), bench.now)
+    assert len(bench.started) >= 6

@@ -8,8 +8,10 @@ from yourturn.core.stats import Fading
 from yourturn.core.ticket import Ticket
 from yourturn.core.window.gauge import SPARE_S
 
-_HORIZONS = 4  # The start rate is measured over this many horizons, so one quick start proves little.
-_COUNT_SLACK = 1.5  # Prompts differ in size, so the bound on their number is the looser of the two.
+# The start rate is measured over four horizons, so that one quick start proves little. A horizon and a
+# half of it is allowed in: an engine that only reads prompts splits that into two batches.
+_HORIZONS = 4
+_ALLOWED = 1.5 / _HORIZONS
 _BASELINE_LIFE_S = 60.0
 _PATIENCE_S = 5.0
 
@@ -54,15 +56,15 @@ class FirstTokenLimit:
 
     @property
     def size(self) -> int:
-        return max(len(self._streaming), self.most_streaming) + max(1, int(self._started.total / _HORIZONS))
+        return max(len(self._streaming), self.most_streaming) + max(1, int(_ALLOWED * self._started.total))
 
     def admits(self, ticket: Ticket, now: float) -> bool:
         unstarted = len(self._unstarted)
         if not unstarted:
             return True
         if (
-            unstarted + 1 <= _COUNT_SLACK * self._started.total / _HORIZONS
-            and self._unstarted_tokens <= self._started_tokens.total / _HORIZONS
+            unstarted + 1 <= _ALLOWED * self._started.total
+            and self._unstarted_tokens <= _ALLOWED * self._started_tokens.total
         ):
             return True
         # A silent engine is loading a model, or has lost a request. Only another request can tell which.
@@ -95,9 +97,9 @@ class FirstTokenLimit:
         unqueued = found is not None and found < self.most_streaming
         self._horizon_s = SPARE_S + 2 * self._baselines[ticket.model].add(ticket.ran_s(now), unqueued, now)
 
-    def all_running(self) -> None:
-        """The engine says that nothing waits. Some hold a stream's tokens back, as for a tool call."""
-        while self._unstarted:
+    def all_running(self, now: float) -> None:
+        """The engine says that nothing waits, so it is holding overdue tokens back, as for a tool call."""
+        while self._unstarted and next(iter(self._unstarted)).ran_s(now) > 2 * self._horizon_s:
             self._count_start()
 
     def discount(self, ticket: Ticket) -> None:

@@ -117,7 +117,7 @@ class Window:
         if not self.load:  # The gauge takes over from wherever the other signals had come to.
             self._gauge.limit = max(self._gauge.limit, self.in_flight)
         if load != self._gauge.load and load.ours_running(self.in_flight) == self.in_flight:
-            self._streams.all_running()
+            self._streams.all_running(now)
         self._gauge.read(load, self.in_flight, self._turned_away, self._busy_s)
         self._turned_away = False
         if self.load:
