@@ -177,5 +177,6 @@ class Watch:
                     scheduler.backend_load(self.settings.url, load, now())
                     self._dispatcher.advance()
                     if scheduler.ledger.waiting:
-                        pause_s = max(_SCRAPE_EVERY_S, now() - began)
+                        # A scrape costs the engine's own server time, so a slow one is made less often.
+                        pause_s = min(_SCRAPE_QUIET_S, max(_SCRAPE_EVERY_S, 10 * (now() - began)))
             await asyncio.sleep(pause_s)
