@@ -8,6 +8,7 @@ import yaml
 from typer.testing import CliRunner
 
 from yourturn.cli.app import app
+from yourturn.config.doubts import doubts
 from yourturn.config.settings import EngineName, PolicyName, Settings, settings_schema
 from yourturn.config.source import Source
 from yourturn.core.policies import POLICIES
@@ -147,3 +148,11 @@ def test_init_writes_a_file_that_checks_and_never_overwrites(folder, monkeypatch
     assert runner.invoke(app, ["config", "init"]).exit_code == 0
     assert "is valid" in runner.invoke(app, ["config", "check"]).output
     assert isinstance(runner.invoke(app, ["config", "init"]).exception, ConfigError)
+
+
+def test_likely_slips_are_pointed_out(load):
+    settings = load(
+        "admin_group: no-such-group\nteams: {vision: {}}\nusers: {a: {team: visoin}, b: {team: own}}"
+    )
+    team, group = doubts(settings)
+    assert "Did you mean 'vision'" in team and "no-such-group" in group

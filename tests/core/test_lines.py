@@ -39,10 +39,10 @@ def test_a_bound_refuses_only_what_would_wait_beyond_it(rules, code):
 
 def test_uploads_in_progress_count_against_the_bytes():
     bench = Bench(max_waiting_bytes=100)
-    bench.scheduler.hold_bytes(70)
+    bench.scheduler.hold_bytes("other", 70)
     assert codes([bench.submit(), bench.submit()]) == ["running", "line_full"]
     with pytest.raises(Refused, match="max_waiting_bytes"):
-        bench.scheduler.hold_bytes(31)
+        bench.scheduler.hold_bytes("third", 31)
 
 
 def test_a_caller_can_shorten_the_wait_and_not_lengthen_it():
@@ -111,3 +111,19 @@ def test_new_rules_apply_to_those_who_wait():
         bench.submit(user)
     bench.scheduler.configure(replace(bench.scheduler.rules, policy="fair"), bench.now)
     assert bench.run_out().index("b") <= 2
+
+
+def test_one_user_cannot_take_all_the_bytes():
+    bench = Bench(max_waiting_bytes=4000)
+    assert codes([bench.submit("flood") for _ in range(100)]).count("waiting") == 75
+    with pytest.raises(Refused, match="your share"):
+        bench.scheduler.hold_bytes("flood", 1)
+    assert bench.submit("light", size_bytes=900).state is State.WAITING
+
+
+def test_a_mistyped_model_does_not_wait_for_a_backend_that_never_had_it():
+    bench = two_backends(Offer({"x": "x"}), Offer({"y": "y"}), aliases={"stale": "z"})
+    bench.scheduler.backend_away("b", BackendState.DOWN, "")
+    assert bench.submit(model="y").state is State.WAITING
+    with pytest.raises(NotFound, match=r"Models: x, y\.$"):
+        bench.submit(model="z")

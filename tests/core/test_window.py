@@ -16,6 +16,7 @@ from benchmarks.scenarios import (
     live_gauge,
 )
 from tests.support.scheduler import Bench
+from yourturn.core.backend import Offer
 from yourturn.core.rules import WindowRules
 from yourturn.core.window import Load
 from yourturn.simulate.engine import PRESETS, EngineSpec
@@ -199,3 +200,58 @@ def test_a_gauge_shows_room_where_streams_hold_their_tokens_back():
         bench.advance(0.1)
         bench.scheduler.backend_load("a", Load(0, len(bench.started), step / 100), bench.now)
     assert len(bench.started) >= 6
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_a_flood_on_one_model_leaves_another_models_slots_open(streams):
+    bench = Bench(slots=None)
+    bench.scheduler.backend_up("a", Offer({"x": "x", "y": "y"}), 0)
+    for _ in range(10):
+        bench.submit("flood", model="x", streams=streams)
+    assert bench.submit("light", model="y", streams=streams) in bench.started
+
+
+def test_streams_that_come_all_at_once_do_not_run_one_at_a_time():
+    bench = Bench(slots=None)
+    first, *_ = (bench.submit(streams=True) for _ in range(10))
+    bench.advance(2)
+    bench.scheduler.progress(first, 1, bench.now)
+    bench.finish(after_s=0, tokens_out=50)
+    assert bench.scheduler.ledger.running == 4
+
+
+def test_a_newcomer_does_not_wait_on_a_stream_that_holds_its_tokens_back():
+    bench = Bench(slots=None)
+    talking, _silent, more = (bench.submit("agent", streams=True) for _ in range(3))
+    for _ in range(20):
+        bench.scheduler.progress(talking, 1, bench.now)
+        bench.advance(0.1)
+    assert bench.submit("light", streams=True) in bench.started and more not in bench.started
+
+
+def test_slots_that_come_free_together_are_refilled_together():
+    bench = Bench(slots=None)
+    for _ in range(20):
+        bench.submit(streams=True)
+    for number in range(4):
+        bench.advance(0.5)
+        bench.scheduler.progress(bench.started[number], 1, bench.now)
+    bench.advance(0.1)
+    for _ in range(4):
+        bench.finish(after_s=0)
+    assert bench.scheduler.ledger.running >= 3
+
+
+def test_a_stream_passes_a_request_that_only_its_own_limit_holds_back():
+    light = Call(1.0, "light", 50, 20)
+    play(FAST, [*(Call(0.0, f"user-{i}", 200, 3000, streams=False) for i in range(5)), light], 2)
+    assert light.first_token_at - light.at < 0.1
+
+
+@pytest.mark.parametrize("mix", [[(40, 32)], lengths(40, 32)], ids=["even", "varied"])
+def test_a_single_slot_is_not_overfilled_by_noise_from_light_users(mix):
+    light = [Call(5.0 * i, f"light-{i % 8}", 40, 8, streams=False) for i in range(1, 200)]
+    replay = play(replace(SMALL, max_sequences=1), flood(mix, 2000, streams=False) + light, 150)
+    replay.most_engine_waiting = 0
+    replay.run(1000)
+    assert replay.most_engine_waiting <= 2

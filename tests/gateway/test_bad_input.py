@@ -156,3 +156,15 @@ def test_depth_is_judged_by_structure_and_not_by_text(value, slice_size):
         json_shape.check_shape(json.dumps(value).encode())
         with pytest.raises(Refused, match="nested"):
             json_shape.check_shape(json.dumps([value]).encode())
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("/chat/completions", "End the client"),
+        ("/v1/v1/messages", "Leave /v1 out"),
+        ("/v1/models", "takes GET"),
+    ],
+)
+async def test_a_near_miss_is_told_the_way(gateway, path, advice):
+    assert advice in await (await gateway.post(path=path)).text()

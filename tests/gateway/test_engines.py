@@ -1,5 +1,7 @@
 """Detecting engines, reading their load, following their restarts, and the calls that do not wait."""
 
+import asyncio
+
 import pytest
 
 from tests.support.engine import capture
@@ -96,6 +98,39 @@ async def test_a_backend_is_picked_up_after_being_down_loading_and_restarted(ser
     await engine.start()
     assert (await pending).status == 200
     assert (await gateway.admin.status()).backends[0].engine == "ollama"
+
+
+@pytest.mark.parametrize("forwarder", ["answers 502", "hangs up"])
+async def test_an_engine_that_dies_behind_a_forwarder_fails_only_what_it_was_running(
+    serve, engine, forwarder
+):
+    async def hang_up():
+        raise asyncio.CancelledError
+
+    gateway = await serve(1)
+    first, *rest = [await gateway.queue() for _ in range(5)]
+    seen, pages = await engine.next(), engine.pages
+    engine.pages = {"/v1/models": hang_up if forwarder == "hangs up" else (502, "text/html", b"")}
+    seen.die() if forwarder == "hangs up" else await seen.end(b"", "text/html", 502)
+    assert (await first).status == 502
+    await gateway.until(lambda: gateway.scheduler.backends[engine.url].state == "down")
+    assert len(engine.seen) == 1
+    engine.pages, engine.automatic = pages, True
+    assert [(await pending).status for pending in rest] == [200] * 4
+
+
+async def test_an_engine_that_was_once_unrecognizable_is_recognized_later(serve, engine):
+    engine.pages = {"/v1/models": (500, "text/plain", b"")}
+    gateway = await serve()
+    engine.pages = VLLM
+    await gateway.server.gateway.watches[engine.url].look_again().wait()
+    assert (await gateway.admin.status()).backends[0].engine == "vllm"
+
+
+async def test_ollamas_names_are_taken_in_any_case(serve, engine):
+    engine.pages, engine.automatic = OLLAMA, True
+    gateway = await serve()
+    assert (await gateway.post(chat(model="Smol:latest"))).status == 200
 
 
 async def test_a_model_that_was_just_pulled_is_found(serve, engine):

@@ -264,6 +264,26 @@ async def test_an_engine_that_rejects_our_usage_option_goes_without(serve, engin
     assert seen.json == STREAM
     await seen.answer()
     assert (await (await pending).read()).endswith(DONE)
+    gateway.post(STREAM)
+    assert (await engine.next()).json == STREAM
+
+
+async def test_one_bad_request_does_not_turn_the_usage_option_off(serve, engine):
+    gateway = await serve()
+    pending = gateway.post(STREAM)
+    for _ in range(2):
+        seen = await engine.next()
+        await seen.reply({"detail": "field required", "input": seen.json}, 422)
+    assert (await pending).status == 422
+    gateway.post(STREAM)
+    assert (await engine.next()).json == WITH_USAGE
+
+
+async def test_a_wait_can_run_out_while_a_connection_fails(serve, engine):
+    gateway = await serve(backend={"engine": "llama.cpp"})
+    await engine.stop()
+    assert await refusal(gateway.post(headers={"X-Queue-Max-Wait": "0"})) == (503, "no_backend")
+    assert gateway.server.gateway.dispatcher.empty.is_set()
 
 
 async def test_a_stream_opens_after_the_grace_and_then_carries_the_engines_refusal(

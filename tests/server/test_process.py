@@ -112,7 +112,7 @@ async def test_the_verbs(start, engine):
     _, first, second = (await yourturn("ls"))[1].splitlines()
     assert "[red]ann" in first and second.startswith(ticket)
     assert json.loads((await yourturn("show", ticket, "--json"))[1])["position"] == 1
-    assert "engine_busy" in (await yourturn("show", ticket))[1]
+    assert "engine_busy" in (await yourturn("show", "job/1"))[1]
     assert "The engine is full" in (await yourturn("why", ticket))[1]
     assert (await yourturn("cancel", "--name", "job/*"))[1] == f"{ticket} cancelled\n"
     code, _, err = await yourturn("why", "../status")

@@ -28,3 +28,5 @@ def bare(
         raise typer.Exit
     if context.invoked_subcommand is None:
         status.status(as_json)
+    elif as_json:
+        raise typer.BadParameter("put --json after the command, as in `yourturn status --json`.")

@@ -35,20 +35,22 @@ def init(file: File = None, config: FileOption = None) -> None:
 @app.command()
 def check(file: File = None, config: FileOption = None, as_json: Json = False) -> None:
     """Check a settings file without starting anything."""
+    from yourturn.config.doubts import doubts
     from yourturn.config.source import Source
 
     path = _chosen(file or config)
     settings = Source(file=path).load()
     urls = [backend.url for backend in settings.backends]
+    listen, auth, warnings = settings.listen, settings.auth_mode, doubts(settings)
     if as_json:
         print_json(
-            {"file": str(path), "listen": settings.listen, "auth": settings.auth_mode, "backends": urls}
+            {"file": str(path), "listen": listen, "auth": auth, "backends": urls, "warnings": warnings}
         )
-    else:
-        backends = ", ".join(urls) or "none, so `serve` will need --backend"
-        print(
-            f"{path} is valid. Listens on {settings.listen}, auth {settings.auth_mode}. Backends: {backends}."
-        )
+        return
+    backends = ", ".join(urls) or "none, so `serve` will need --backend"
+    print(f"{path} is valid. Listens on {listen}, auth {auth}. Backends: {backends}.")
+    for warning in warnings:
+        print(f"Warning: {warning}")
 
 
 @app.command()

@@ -44,7 +44,8 @@ def ls(
         )
     else:
         print_table(
-            ["ID", "USER", "MODEL", "STATE", "POSITION", "WAITED", "STARTS IN", "REASON"], map(_row, tickets)
+            ["ID", "NAME", "USER", "MODEL", "STATE", "POSITION", "WAITED", "STARTS IN", "REASON"],
+            map(_row, tickets),
         )
 
 
@@ -118,6 +119,7 @@ def cancel(
         for ticket in ended:
             print(
                 ticket.id,
+                ticket.name,
                 ticket.state if ticket.state is State.CANCELLED else f"had already ended ({ticket.state})",
             )
     if missing:

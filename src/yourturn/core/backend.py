@@ -15,7 +15,11 @@ class Offer:
     names: Mapping[str, str] = field(default_factory=dict)  # Each name it answers to, and that name's model.
     apis: frozenset[str] = frozenset({"openai"})
     ignores_name: bool = False  # It runs its one model whatever name it is given.
+    ignores_case: bool = False  # Then `names` are in lower case.
     slots: int | None = None
+
+    def model_for(self, name: str | None) -> str | None:
+        return self.names.get((name or "").lower() if self.ignores_case else name or "")
 
     @property
     def models(self) -> list[str]:
@@ -30,10 +34,11 @@ class Backend:
     state: BackendState = BackendState.DOWN
     offer: Offer | None = None  # None until it has first answered. Kept while it is down.
     detail: str | None = None  # Why it is not ready.
+    doubted: bool = False
     paused_until: float = 0.0
     last_sent: int = 0
 
     def admits(self, ticket: Ticket, now: float) -> bool:
-        return (
-            self.state is BackendState.READY and now >= self.paused_until and self.window.admits(ticket, now)
-        )
+        if self.state is not BackendState.READY or self.doubted or now < self.paused_until:
+            return False
+        return self.window.admits(ticket, now)

@@ -10,6 +10,8 @@ from yourturn.types.reasons import Code, Reason
 from yourturn.types.tickets import State
 from yourturn.types.units import show_size
 
+_SHARE_OF_FREE = 3  # So one user can fill three quarters of the bytes, and two can fill six sevenths.
+
 
 @dataclass(slots=True)
 class Tally:
@@ -25,6 +27,7 @@ class Ledger:
         self.waiting = self.running = 0
         self.held_bytes = 0  # Bodies that wait, and uploads in progress.
         self.users: dict[str, Tally] = {}
+        self._user_bytes: Counter[str] = Counter()
         self._team_waiting: Counter[str | None] = Counter()
         self._idle: Idle[str] = Idle(keep_s=3600)
 
@@ -34,12 +37,18 @@ class Ledger:
         self._idle.wake(ticket.user)
         if ticket.state is State.WAITING:
             self.waiting += sign
-            self.held_bytes += sign * ticket.work.size_bytes
+            self.add_bytes(ticket.user, sign * ticket.work.size_bytes)
             self._team_waiting[ticket.team] += sign
             tally.waiting += sign
         elif ticket.state is State.RUNNING:
             self.running += sign
             tally.running += sign
+
+    def add_bytes(self, user: str, size: int) -> None:
+        self.held_bytes += size
+        self._user_bytes[user] += size
+        if not self._user_bytes[user]:
+            del self._user_bytes[user]
 
     def close(self, ticket: Ticket, now: float) -> None:
         tally = self.users[ticket.user]
@@ -61,15 +70,20 @@ class Ledger:
         if self.waiting > rules.max_waiting:
             message = f"The line is full, with {rules.max_waiting} waiting (requests.max_waiting)."
             return Reason(Code.LINE_FULL, message)
-        return self.excess_bytes(0, rules)
+        return self.excess_bytes(ticket.user, ticket.work.size_bytes, rules)
 
-    def excess_bytes(self, more: int, rules: Rules) -> Reason | None:
-        if self.held_bytes + more <= rules.max_waiting_bytes:
-            return None
-        size = show_size(rules.max_waiting_bytes)
-        return Reason(
-            Code.LINE_FULL, f"The line is full, at {size} of requests (requests.max_waiting_bytes)."
-        )
+    def excess_bytes(self, user: str, size: int, rules: Rules) -> Reason | None:
+        """With a request of this size counted. Past their first, a user must leave room for others."""
+        free, theirs = rules.max_waiting_bytes - self.held_bytes, self._user_bytes[user]
+        if free < 0:
+            most = show_size(rules.max_waiting_bytes)
+            return Reason(Code.LINE_FULL, f"The line is full, at {most} (requests.max_waiting_bytes).")
+        if theirs > size and theirs > _SHARE_OF_FREE * free:
+            held = show_size(theirs - size)
+            return Reason(
+                Code.USER_LIMIT, f"You have {held} waiting, your share of requests.max_waiting_bytes."
+            )
+        return None
 
     def forget(self, now: float) -> None:
         for user in self._idle.expired(now):

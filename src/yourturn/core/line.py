@@ -1,5 +1,8 @@
 """The tickets of one model: their order, their costs and their forecasts."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from yourturn.core.costs import Costs, weigh
 from yourturn.core.forecast import Calibration
 from yourturn.core.policies import POLICIES, Ahead
@@ -9,6 +12,7 @@ from yourturn.types.status import BackendState
 from yourturn.types.tickets import Forecast, State, Usage
 
 _CHARGE_STEP = 32  # Output tokens charged at a time, once a stream outruns what was expected.
+_LOOK_AHEAD = 32
 _PROMISE_GAP_S = 20e-6  # Per ticket ahead: a long line samples its arrivals, to bound the work.
 
 
@@ -27,6 +31,15 @@ class Line:
     @property
     def served(self) -> bool:
         return any(backend.state is BackendState.READY for backend in self.route.backends)
+
+    def candidates(self) -> Iterator[Ticket]:
+        """Whose turn it is, and then a stream that may use room which that request cannot.
+
+        A learned window limits requests that do not stream more cautiously than it limits streams.
+        """
+        yield (head := self.policy.peek())
+        if not head.work.streams and not all(backend.window.fixed for backend in self.route.backends):
+            yield from islice((t for t in islice(self.policy.front(), _LOOK_AHEAD) if t.work.streams), 1)
 
     def use_policy(self, policy: str) -> None:
         self.policy = POLICIES[policy]()

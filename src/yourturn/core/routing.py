@@ -21,7 +21,7 @@ UNPLACED = Route(None, ())  # For requests whose backend may be one that is not 
 
 
 def find_route(work: Work, backends: Collection[Backend], aliases: Mapping[str, str]) -> Route:
-    """Raises NotFound only when every backend is up and none has the model."""
+    """Raises NotFound unless some backend has the model, or one that is yet to answer might."""
     name = aliases.get(work.model or "", work.model)
     offers = {backend: backend.offer for backend in backends if backend.offer}
     speakers = {backend: offer for backend, offer in offers.items() if work.api in offer.apis}
@@ -29,8 +29,8 @@ def find_route(work: Work, backends: Collection[Backend], aliases: Mapping[str, 
     # adapter does not know of, and if it has not, it will say so.
     pools = [speakers] if work.api.startswith("/") else [speakers, offers]
     for pool in pools:
-        if named := [backend for backend, offer in pool.items() if name in offer.names]:
-            return Route(pool[named[0]].names[name or ""], tuple(named))
+        if named := [backend for backend, offer in pool.items() if offer.model_for(name)]:
+            return Route(pool[named[0]].model_for(name), tuple(named))
 
     pool = next(filter(None, pools), {})
     models = sorted({model for offer in pool.values() for model in offer.models})
@@ -43,9 +43,11 @@ def find_route(work: Work, backends: Collection[Backend], aliases: Mapping[str, 
             return Route(models[0], tuple(lax))
         if pool and name is None and work.api.startswith("/"):
             return Route(None, tuple(pool))
-    if any(backend.state is not BackendState.READY for backend in backends):
+    states = {backend.state for backend in backends}
+    if len(offers) < len(backends) or BackendState.LOADING in states or states == {BackendState.DOWN}:
         return UNPLACED
-    served = ", ".join([*models, *aliases][:20]) or "none"
+    working = [alias for alias, model in aliases.items() if any(o.model_for(model) for o in pool.values())]
+    served = ", ".join([*models, *working][:20]) or "none"
     asked = "The request names no model" if name is None else f"No backend serves the model {name!r}"
     raise NotFound(Code.UNKNOWN_MODEL, f"{asked}. Models: {served}.")
 

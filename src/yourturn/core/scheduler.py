@@ -61,6 +61,8 @@ class Scheduler:
 
     def backend_up(self, url: str, offer: Offer, now: float) -> None:
         backend = self.backends[url]
+        if backend.state is not BackendState.READY:
+            backend.window.restarted()
         if backend.state is not BackendState.READY or backend.offer != offer:
             backend.state, backend.offer, backend.detail = BackendState.READY, offer, None
             backend.window.slots = offer.slots
@@ -69,16 +71,24 @@ class Scheduler:
     def backend_away(self, url: str, state: BackendState, detail: str) -> None:
         self.backends[url].state, self.backends[url].detail = state, detail
 
+    def backend_doubted(self, url: str, doubted: bool) -> None:
+        """Send a backend nothing while it is being checked. If it has died, it would fail the whole line."""
+        self.backends[url].doubted = doubted
+
     def backend_load(self, url: str, load: Load, now: float) -> None:
         self.backends[url].window.read(load, now)
 
     # What happens to tickets.
 
-    def hold_bytes(self, size: int) -> None:
-        """Count part of an upload against the line's bytes, or give it back with a negative size."""
-        if size > 0 and (excess := self.ledger.excess_bytes(size, self.rules)):
+    def hold_bytes(self, user: str, size: int, so_far: int = 0) -> None:
+        """Count more of an upload against the line's bytes, after the `so_far` of it already counted."""
+        self.ledger.add_bytes(user, size)
+        if excess := self.ledger.excess_bytes(user, so_far + size, self.rules):
+            self.release_bytes(user, size)
             raise Refused(excess.code, excess.message, self.retry_after_s())
-        self.ledger.held_bytes += size
+
+    def release_bytes(self, user: str, size: int) -> None:
+        self.ledger.add_bytes(user, -size)
 
     def submit(self, ticket: Ticket, now: float) -> None:
         """Take a ticket in. One that would have to wait beyond a bound fails; an unknown model raises."""
@@ -120,7 +130,7 @@ class Scheduler:
         self._stop(ticket, State.WAITING, None, now)
         ticket.started_at = ticket.backend = None
         if overloaded:
-            backend.window.overloaded(now)
+            backend.window.overloaded(ticket, now)
             backend.paused_until = now + _OVERLOAD_PAUSE_S * 2 ** min(ticket.attempts - 1, 4)
         self._enqueue(ticket, route)
         self._refile(ticket, now)
@@ -239,9 +249,9 @@ class Scheduler:
 
     def _next_turn(self, now: float) -> tuple[Ticket, Backend] | None:
         for line in self._rota:
-            ticket = line.policy.peek()
-            if with_room := [backend for backend in line.route.backends if backend.admits(ticket, now)]:
-                return ticket, least_loaded(with_room)
+            for ticket in line.candidates():
+                if with_room := [backend for backend in line.route.backends if backend.admits(ticket, now)]:
+                    return ticket, least_loaded(with_room)
         return None
 
     def _stop(self, ticket: Ticket, state: State, usage: Usage | None, now: float) -> None:

@@ -10,11 +10,11 @@ from aiohttp import web
 
 from yourturn.config.settings import Settings
 from yourturn.core.routing import Route
-from yourturn.core.ticket import Ticket, Work
+from yourturn.core.ticket import Ticket
 from yourturn.gateway.caller import Caller
 from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.headers import parse_flag, read_header
-from yourturn.gateway.intake import Sender, receive
+from yourturn.gateway.intake import Inbound, Sender, receive
 from yourturn.gateway.lookups import ask_all, ask_one
 from yourturn.gateway.relay import Relay
 from yourturn.gateway.routes import Endpoint, Handling
@@ -41,11 +41,12 @@ class Gateway:
     def configure(self, settings: Settings) -> None:
         self._settings = settings
         self.scheduler.configure(settings.rules(), self.dispatcher.now())
-        for url in [url for url, watch in self.watches.items() if watch.settings not in settings.backends]:
+        before = dict(self.watches)
+        for url in [url for url, watch in before.items() if watch.settings not in settings.backends]:
             self._retire(url)
         for backend in settings.backends:
             if backend.url not in self.watches:
-                self.watches[backend.url] = Watch(backend, self.dispatcher)
+                self.watches[backend.url] = Watch(backend, self.dispatcher, before.get(backend.url))
         self.dispatcher.advance()
 
     async def first_look(self) -> None:
@@ -61,7 +62,7 @@ class Gateway:
         if endpoint.backends:
             urls = list(endpoint.backends)
         elif endpoint.handling is Handling.ASK_MODEL and inbound.work.model:
-            urls = [backend.url for backend in (await self._route(inbound.work)).backends]
+            urls = [backend.url for backend in (await self._route(inbound)).backends]
         else:
             backends = self.scheduler.backends.values()
             urls = [b.url for b in backends if b.offer and endpoint.api in b.offer.apis] or list(self.watches)
@@ -93,7 +94,7 @@ class Gateway:
         wants_updates = read_header(request.headers, "X-Queue-Updates", parse_flag)
         name = read_header(request.headers, "X-Request-Id", partial(check_name, what="it"))
         inbound = await receive(request, endpoint, sender, self._settings.requests, self.scheduler)
-        await self._route(inbound.work)
+        await self._route(inbound)
         if self._stopping:
             raise Refused(_STOPPING.code, _STOPPING.message, retry_after_s=1)
         user, end_user = sender.identify(inbound.named_user)
@@ -107,16 +108,17 @@ class Gateway:
         )
         return caller.response
 
-    async def _route(self, work: Work) -> Route:
+    async def _route(self, inbound: Inbound) -> Route:
         """A model may have been pulled a moment ago, so ask the backends again before refusing it."""
+        work, user = inbound.work, inbound.sender.identify()[0]
         try:
             return self.scheduler.route(work)
         except NotFound:
-            self.scheduler.hold_bytes(work.size_bytes)
+            self.scheduler.hold_bytes(user, work.size_bytes)
         try:
             await _briefly(watch.look_again() for watch in self.watches.values())
         finally:
-            self.scheduler.hold_bytes(-work.size_bytes)
+            self.scheduler.release_bytes(user, work.size_bytes)
         return self.scheduler.route(work)
 
     def _retire(self, url: str) -> None:

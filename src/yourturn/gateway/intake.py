@@ -1,7 +1,7 @@
 """From an HTTP request to what the scheduler and the engine each need of it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -103,6 +103,11 @@ async def receive(
 ) -> Inbound:
     """Read and parse a request. Its bytes count against the line's until this returns."""
     chunks: list[bytes] = []
+    user = sender.identify()[0]
+
+    def keep(chunk: bytes, so_far: int) -> None:
+        scheduler.hold_bytes(user, len(chunk), so_far)
+        chunks.append(chunk)
 
     def parse() -> Inbound:
         needs_json = endpoint.dialect.needs_json and request.method == "POST"
@@ -110,14 +115,14 @@ async def receive(
         return Inbound(request, endpoint, sender, body)
 
     try:
-        size = await _upload(request, chunks, settings, scheduler)
+        size = await _upload(request, settings, keep)
         return parse() if size <= _PARSE_INLINE else await asyncio.to_thread(parse)
     finally:
-        scheduler.hold_bytes(-sum(map(len, chunks)))
+        scheduler.release_bytes(user, sum(map(len, chunks)))
 
 
 async def _upload(
-    request: web.BaseRequest, chunks: list[bytes], settings: RequestSettings, scheduler: Scheduler
+    request: web.BaseRequest, settings: RequestSettings, keep: Callable[[bytes, int], None]
 ) -> int:
     _check_size(request.content_length or 0, settings)
     loop = asyncio.get_running_loop()
@@ -125,10 +130,9 @@ async def _upload(
     try:
         async with asyncio.timeout(settings.upload_timeout) as timeout:
             while chunk := await request.content.readany():
+                _check_size(size + len(chunk), settings)
+                keep(chunk, size)
                 size += len(chunk)
-                _check_size(size, settings)
-                scheduler.hold_bytes(len(chunk))
-                chunks.append(chunk)
                 if not request.content.at_eof():
                     timeout.reschedule(
                         min(loop.time(), began + size / _SLOWEST_UPLOAD) + settings.upload_timeout

@@ -43,6 +43,10 @@ class Register:
     def find(self, id_or_name: str, user: str) -> Ticket | None:
         return self._by_id.get(id_or_name) or self._by_name.get((user, id_or_name))
 
+    def named(self, name: str) -> list[Ticket]:
+        """Each user's latest ticket of that name."""
+        return [ticket for (_, given), ticket in self._by_name.items() if given == name]
+
     def after(self, seq: int) -> Iterator[Ticket]:
         return (self._by_arrival[key] for key in self._by_arrival.irange(seq + 1))
 

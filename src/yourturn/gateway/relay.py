@@ -44,6 +44,7 @@ class Relay:
         self._attempt: asyncio.Timeout | None = None  # Its deadline is how an attempt is interrupted.
         self._updates: asyncio.Task[None] | None = None
         self._overloads = 0
+        self._usage_rejected = False
         self._answered = False  # The engine's own last word is on its way to the caller.
         self._last_bytes = b""  # Sent after the ticket is settled, so a slow reader holds no slot for them.
 
@@ -91,21 +92,26 @@ class Relay:
         try:
             with watch.borrowed(for_work=True), suppress(TimeoutError):
                 async with asyncio.timeout(None) as self._attempt:
-                    await self._send(watch)
+                    try:
+                        await self._send(watch)
+                    finally:
+                        self._attempt = None
         except NotSent as error:
             watch.went_away(BackendState.DOWN, str(error))
             self._requeue()
         except UpstreamError as error:
-            watch.look_again()
+            watch.doubt()
             self._settle(State.FAILED, Reason(Code.ENGINE_FAILED, f"The engine did not finish: {error}."))
-        finally:
-            self._attempt = None
 
     async def _send(self, watch: Watch) -> None:
         adapter, inbound = watch.adapter, self._inbound
-        hide_usage = adapter.needs_usage_option and inbound.lacks_usage
+        hide_usage = adapter.needs_usage_option and inbound.lacks_usage and not self._usage_rejected
         outbound = inbound.outbound(self._dispatcher.scheduler.rules.aliases, ask_for_usage=hide_usage)
         async with watch.upstream.send(inbound.method, *outbound, reuse=adapter.reuses_connections) as reply:
+            if reply.status in (502, 503, 504):
+                watch.doubt()
+            elif reply.status == 200 and self._usage_rejected:  # So it was our option, and not the request.
+                adapter.needs_usage_option = False
             if reply.status == 200 and reply.readable_type in (SSE, NDJSON):
                 await self._relay_stream(reply, reply.readable_type, hide_usage)
                 return
@@ -115,10 +121,9 @@ class Relay:
             )
             if is_json and reply.status in adapter.overload_statuses and self._overloads < _MOST_OVERLOADS:
                 self._overloads += 1
-                watch.look_again()
                 self._requeue(overloaded=True)
             elif hide_usage and reply.status in (400, 422) and b"stream_options" in start:
-                adapter.needs_usage_option = False  # It rejects the option that we added, so it goes without.
+                self._usage_rejected = True
                 self._requeue()
             elif self._caller.opened:
                 refusal = Refused(Code.ENGINE_ERROR, _quote_engine(reply.status, start))

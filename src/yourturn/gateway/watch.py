@@ -10,27 +10,31 @@ from yourturn.config.settings import BackendSettings
 from yourturn.core.backend import Backend, Offer
 from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.engines import ADAPTERS, Adapter, Away, NoGauge, Probe
-from yourturn.gateway.upstream import NotSent, Upstream, UpstreamError
+from yourturn.gateway.upstream import Silent, Upstream, UpstreamError
 from yourturn.types.status import BackendState, BackendStatus
 
 log = logging.getLogger(__name__)
 
 _READY_EVERY_S = 10.0
 _AWAY_EVERY_S = 0.5
-_REFRESH_GAP_S = 0.25  # However many callers ask for a fresh look, the engine gets no more than this.
+_REFRESH_GAP_S = 0.1  # However many callers ask for a fresh look, the engine gets no more than this.
 _SCRAPE_EVERY_S = 0.1
 _SCRAPE_QUIET_S = 0.5  # While nothing waits, or after a failure.
 _NO_GAUGE_S = 60.0
 
 
 class Watch:
-    def __init__(self, settings: BackendSettings, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, settings: BackendSettings, dispatcher: Dispatcher, replaces: "Watch | None" = None
+    ) -> None:
         self.settings = settings
         self.upstream = Upstream(settings)
-        self.adapter = Adapter()
+        self.adapter: Adapter = replaces.adapter if replaces else Adapter()
         self._backend: Backend = dispatcher.scheduler.backends[settings.url]
         self._dispatcher = dispatcher
         self._engine: str | None = None
+        self._listing: list[str] = []  # The models it listed when it was detected.
+        self._doubts = 0
         self._gauge = "idle"
         self._borrowers = 0
         self._busy, self._unused, self._asked = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -61,6 +65,13 @@ class Watch:
         """Ask for a fresh look. The event is set once it has been taken."""
         self._asked.set()
         return self._next_look
+
+    def doubt(self) -> None:
+        """A request has failed as it would if the engine had died behind a proxy or a published port."""
+        if self._tasks:
+            self._doubts += 1
+            self._dispatcher.scheduler.backend_doubted(self.settings.url, True)
+            self._asked.set()
 
     def went_away(self, state: BackendState, detail: str) -> None:
         if self._tasks and (state, detail) != (self._backend.state, self._backend.detail):
@@ -116,39 +127,47 @@ class Watch:
                     await self._asked.wait()
 
     async def _look(self) -> None:
+        scheduler, url, doubts = self._dispatcher.scheduler, self.settings.url, self._doubts
         try:
             offer = await self._find_offer(Probe(self.upstream))
         except Away as away:
             self.went_away(away.state, str(away))
         except UpstreamError as error:
-            if isinstance(error, NotSent) or not self.ready:  # A busy engine may be slow to answer.
+            if not (isinstance(error, Silent) and self.ready):  # A busy engine may be slow to answer.
                 self.went_away(BackendState.DOWN, str(error))
         else:
             if not self.ready:
-                models = ", ".join(offer.models) or "any model"
-                log.info("%s is ready: %s, serving %s.", self.settings.url, self._engine, models)
-            self._dispatcher.scheduler.backend_up(self.settings.url, offer, self._dispatcher.now())
-            self._dispatcher.advance()
+                log.info(
+                    "%s is ready: %s, serving %s.", url, self._engine, ", ".join(offer.models) or "any model"
+                )
+            scheduler.backend_up(url, offer, self._dispatcher.now())
+        if doubts == self._doubts:  # Otherwise this look began too early to settle them.
+            scheduler.backend_doubted(url, False)
+        self._dispatcher.advance()
+
+    async def _detect(self, probe: Probe) -> None:
+        """Keeps the adapter, and what it has learned, for as long as the engine is the same."""
+        listing = [model["id"] for model in await probe.models()]
+        named = self.settings.engine
+        unchanged = self._engine and self.ready and listing == self._listing
+        if unchanged and (named != "auto" or await self.adapter.recognizes(probe)):
+            return
+        for adapter in (kind() for kind in ADAPTERS):
+            if named == adapter.name or (named == "auto" and await adapter.recognizes(probe)):
+                self.adapter, self._engine, self._listing = adapter, adapter.name, listing
+                return
 
     async def _find_offer(self, probe: Probe) -> Offer:
         await probe.require("/v1/models")
+        await self._detect(probe)
         settings = self.settings
-        same = (
-            self._engine
-            and self.ready
-            and (settings.engine != "auto" or await self.adapter.recognizes(probe))
-        )
-        if not same:
-            for kind in ADAPTERS:
-                adapter = kind()
-                if settings.engine == kind.name or (
-                    settings.engine == "auto" and await adapter.recognizes(probe)
-                ):
-                    self.adapter, self._engine = adapter, kind.name
-                    break
         offer = await self.adapter.offer(probe)
         if settings.models:
-            offer = replace(offer, names={model: offer.names.get(model, model) for model in settings.models})
+            offer = replace(
+                offer,
+                names={model: offer.model_for(model) or model for model in settings.models},
+                ignores_case=False,
+            )
         return replace(offer, apis=offer.apis | set(settings.paths))
 
     @property

@@ -71,6 +71,10 @@ class Api:
         state, user, name = (request.query.get(key) for key in ("state", "user", "name"))
         if state and state not in ("all", *State):
             raise Refused(Code.BAD_REQUEST, f"state must be all or one of {', '.join(State)}.")
+        if name and not (who.has_key or who.is_peer):
+            raise Refused(
+                Code.UNAUTHORIZED, "Searching by name needs a key. Without one, give the name as the ID."
+            )
         limit = min(max(1, _number(request, "limit", _PAGE)), _LARGEST_PAGE)
 
         def wanted(ticket: Ticket) -> bool:
@@ -130,12 +134,16 @@ class Api:
             raise Refused(Code.BAD_REQUEST, f"{error} (The old settings stay in force.)") from None
 
     def _find(self, request: web.Request, who: Principal) -> Ticket:
-        ticket = self._register.find(request.match_info["id"], who.user)
+        wanted = request.match_info["id"]
+        ticket = self._register.find(wanted, who.user)
+        if ticket is None and who.admin and (named := self._register.named(wanted)):
+            ticket, *others = [ticket for ticket in named if not ticket.ended] or named[-1:]
+            if others:
+                raise Refused(Code.BAD_REQUEST, f"Several users have a ticket named {wanted!r}. Give its id.")
         if ticket is None or not (who.open_mode or who.owns(ticket)):
-            message = (
-                f"No ticket {request.match_info['id']!r} is known to you. Ended ones are not kept for long."
+            raise NotFound(
+                Code.NOT_FOUND, f"No ticket {wanted!r} is known to you. Ended ones are not kept long."
             )
-            raise NotFound(Code.NOT_FOUND, message)
         return ticket
 
 

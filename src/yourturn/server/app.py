@@ -76,7 +76,7 @@ class Routes:
     async def _to_engine(self, request: web.Request) -> web.StreamResponse:
         who, path = self._who(request), _split(request)[1]
         if not (endpoint := find_endpoint(request.method, path, self.settings().backends)):
-            advice = "To relay it, add it to a backend's `paths` or `passthrough`."
+            advice = _advice(request.method, path)
             raise NotFound(
                 Code.NOT_FOUND, f"There is no route {request.method} {path[:200]!r} here. {advice}"
             )
@@ -104,6 +104,18 @@ class Routes:
         return web.Response(
             body=generate_latest(self.metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
         )
+
+
+def _advice(method: str, path: str) -> str:
+    if path.startswith("/api/v1/"):
+        return "/api/v1/openapi.json lists the API's routes."
+    if find_endpoint(method, f"/v1{path}", ()):
+        return "End the client's base URL with /v1."
+    if find_endpoint(method, path.removeprefix("/v1"), ()):
+        return "Leave /v1 out of the client's base URL."
+    if other := next((other for other in ("GET", "POST") if find_endpoint(other, path, ())), None):
+        return f"It takes {other}."
+    return "To relay it, add it to a backend's `paths` or `passthrough`."
 
 
 def _split(request: web.BaseRequest) -> tuple[str | None, str]:

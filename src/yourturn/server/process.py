@@ -50,9 +50,12 @@ async def serve(source: Source, state: StateDir, announce: Callable[[Server], No
     """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short."""
     stop = asyncio.Event()
     on_signals(stop.set, "SIGTERM", "SIGINT")
+    loaded = _content(source.file) if source.file else None  # First, so that no change is missed.
     async with Server(source, state) as server:
         on_signals(lambda: _reload(server), "SIGHUP")
-        watching = asyncio.create_task(_reload_on_change(server, source.file)) if source.file else None
+        watching = (
+            asyncio.create_task(_reload_on_change(server, source.file, loaded)) if source.file else None
+        )
         announce(server)
         await stop.wait()
         if watching:
@@ -70,9 +73,9 @@ def _reload(server: Server) -> None:
         log.error("%s (The old settings stay in force.)", error)
 
 
-async def _reload_on_change(server: Server, path: Path) -> None:
+async def _reload_on_change(server: Server, path: Path, loaded: bytes | None) -> None:
     """Waits for a changed file to stay the same for a moment, so as not to read one half written."""
-    loaded = previous = _content(path)
+    previous = loaded
     while True:
         await asyncio.sleep(_POLL_S)
         content = _content(path)

@@ -10,6 +10,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from yourturn.config.addresses import Address, parse_listen
+from yourturn.config.doubts import doubts
 from yourturn.config.settings import Settings
 from yourturn.config.source import Source
 from yourturn.config.state import StateDir
@@ -40,6 +41,8 @@ class Server:
         self.address = parse_listen(self.settings.listen)
         self._source, self._state = source, state
         self._ready = True
+        for doubt in doubts(self.settings):
+            log.warning(doubt)
 
     @property
     def url(self) -> str:
@@ -87,7 +90,8 @@ class Server:
         """Raises ConfigError, with nothing changed, if the file cannot be used."""
         if not self._source.file:
             raise ConfigError("This server was started without --config, so it has no file to reload.")
-        settings, warnings = self._source.load(), []
+        settings = self._source.load()
+        warnings = doubts(settings)
         if settings.listen != self.settings.listen:
             warnings.append(f"listen stays {self.settings.listen} until the server restarts.")
         self.settings = _checked(replace(settings, listen=self.settings.listen))

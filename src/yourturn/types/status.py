@@ -55,6 +55,6 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Reloaded(msgspec.Struct, frozen=True):
-    """The settings file is in force, apart from what `warnings` names."""
+    """The settings file is in force. `warnings` names what needs a restart, or looks like a slip."""
 
     warnings: list[str] = []

@@ -46,6 +46,11 @@ class Account:
             self.children[name] = Account(name, self)
         return self.children[name]
 
+    def front(self) -> Iterator[Ticket]:
+        yield from self.tickets.islice(0, 1)
+        for child in self.queue:
+            yield from child.front()
+
     def upward(self) -> Iterator[tuple["Account", "Account"]]:
         """This account and each one above it, paired with its parent."""
         account = self

@@ -1,6 +1,7 @@
 """What a line asks of its policy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from yourturn.core.ticket import Ticket
@@ -27,6 +28,10 @@ class Policy(ABC):
     @abstractmethod
     def peek(self) -> Ticket:
         """The ticket whose turn it is. At least one must be waiting."""
+
+    @abstractmethod
+    def front(self) -> Iterator[Ticket]:
+        """The tickets that could be next without passing their own caller's, best first."""
 
     @abstractmethod
     def ahead(self, ticket: Ticket) -> Ahead: ...

@@ -13,6 +13,7 @@ requests that they have running. There are three departures from the paper:
 
 import itertools
 import math
+from collections.abc import Iterator
 
 from yourturn.core.policies.account import Account
 from yourturn.core.policies.base import Ahead, Policy
@@ -59,6 +60,9 @@ class Fair(Policy):
         while account.queue:
             account = account.queue[0]
         return account.tickets[0]
+
+    def front(self) -> Iterator[Ticket]:
+        return self._root.front()
 
     def start(self, ticket: Ticket, cost: float, now: float) -> None:
         self._dequeue(ticket)

@@ -1,5 +1,6 @@
 """First come, first served: what an engine does by itself."""
 
+from collections.abc import Iterator
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
@@ -23,6 +24,9 @@ class Fifo(Policy):
 
     def peek(self) -> Ticket:
         return self._tickets[0]
+
+    def front(self) -> Iterator[Ticket]:
+        return self._tickets.islice(0, 1)
 
     def ahead(self, ticket: Ticket) -> Ahead:
         rank = self._tickets.index(ticket)

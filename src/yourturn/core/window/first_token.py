@@ -1,7 +1,6 @@
 """A limit learned from our own streams: one with no first token yet is waiting inside the engine."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
 
 from yourturn.core.stats import Fading
@@ -14,6 +13,7 @@ _HORIZONS = 4
 _ALLOWED = 1.5 / _HORIZONS
 _BASELINE_LIFE_S = 60.0
 _PATIENCE_S = 5.0
+_REFILLS = 4
 
 
 @dataclass(slots=True)
@@ -48,8 +48,7 @@ class FirstTokenLimit:
         self._unstarted_tokens = 0
         self._streaming: set[Ticket] = set()
         self._started, self._started_tokens = Fading(), Fading()
-        self._baselines: defaultdict[str | None, _Baseline] = defaultdict(_Baseline)
-        self._heard_model: str | None = None
+        self._baseline = _Baseline()
         self._heard_at = -math.inf
         self._horizon_s = SPARE_S
         self._quiet_since = 0.0
@@ -58,13 +57,27 @@ class FirstTokenLimit:
     def size(self) -> int:
         return max(len(self._streaming), self.most_streaming) + max(1, int(_ALLOWED * self._started.total))
 
-    def admits(self, ticket: Ticket, now: float) -> bool:
-        unstarted = len(self._unstarted)
+    @property
+    def in_flight(self) -> int:
+        return len(self._unstarted) + len(self._streaming)
+
+    def admits(self, now: float, *, slot_is_free: bool, newcomer: bool) -> bool:
+        unstarted, tokens = len(self._unstarted), self._unstarted_tokens
         if not unstarted:
             return True
         if (
             unstarted + 1 <= _ALLOWED * self._started.total
-            and self._unstarted_tokens <= _ALLOWED * self._started_tokens.total
+            and tokens <= _ALLOWED * self._started_tokens.total
+        ):
+            return True
+        # When several of a small engine's slots come free together, they are refilled together.
+        if slot_is_free and unstarted < _REFILLS and tokens <= self._started_tokens.total:
+            return True
+        # One that is overdue may be running with its tokens held back. A newcomer is next in any case.
+        if (
+            newcomer
+            and unstarted == 1
+            and next(iter(self._unstarted)).ran_s(now) > _HORIZONS * self._horizon_s
         ):
             return True
         # A silent engine is loading a model, or has lost a request. Only another request can tell which.
@@ -77,13 +90,12 @@ class FirstTokenLimit:
     def sent(self, ticket: Ticket, now: float) -> None:
         if not self._unstarted:
             self._quiet_since = now
-        loaded = self._heard_model == ticket.model and now - self._heard_at < _PATIENCE_S
+        loaded = now - self._heard_at < _PATIENCE_S
         alone = loaded and not self._unstarted
         self._unstarted[ticket] = len(self._streaming) if alone else None
         self._unstarted_tokens += ticket.prompt_tokens
 
-    def heard(self, ticket: Ticket, now: float) -> None:
-        self._heard_model = ticket.model
+    def heard(self, now: float) -> None:
         self._heard_at = self._quiet_since = now
 
     def first_token(self, ticket: Ticket, now: float) -> None:
@@ -95,7 +107,7 @@ class FirstTokenLimit:
         self.most_streaming = max(self.most_streaming, len(self._streaming))
 
         unqueued = found is not None and found < self.most_streaming
-        self._horizon_s = SPARE_S + 2 * self._baselines[ticket.model].add(ticket.ran_s(now), unqueued, now)
+        self._horizon_s = SPARE_S + 2 * self._baseline.add(ticket.ran_s(now), unqueued, now)
 
     def all_running(self, now: float) -> None:
         """The engine says that nothing waits, so it is holding overdue tokens back, as for a tool call."""

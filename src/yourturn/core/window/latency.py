@@ -7,6 +7,7 @@ or undone by what it does to throughput, which by Little's law is the limit over
 """
 
 import math
+import statistics
 from dataclasses import dataclass, field
 
 from yourturn.core.ticket import Ticket
@@ -18,6 +19,7 @@ _PRECISION = 0.03
 _ENOUGH_SAMPLES = 64
 _BASELINE_ROUNDS = 50
 _LONGEST_REST = 16
+_SERIAL_SAMPLES = 12
 
 
 @dataclass(slots=True)
@@ -29,6 +31,14 @@ class _Round:
     tickets: set[Ticket] = field(default_factory=set)
     filled: bool = False  # If something else held the window down, the limit was not tried.
     samples: list[tuple[float, float]] = field(default_factory=list)  # Latency, and work.
+    outputs: list[int] = field(default_factory=list)
+    overtakes: int = 0
+
+    def shows_one_slot(self) -> bool:
+        """With two slots or more, short replies would have overtaken long ones."""
+        if len(self.outputs) != _SERIAL_SAMPLES or self.overtakes:
+            return False
+        return statistics.pstdev(self.outputs) > 0.4 * statistics.fmean(self.outputs)
 
     def latency(self, least: int) -> float | None:
         """Latency per unit of work, once there are samples enough for how much they vary."""
@@ -45,18 +55,25 @@ class _Round:
 class LatencyLimit:
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.in_flight = 0
+        self._flying: dict[Ticket, None] = {}  # In the order sent.
         self._round = _Round(0.0)
-        self._best: dict[str | None, tuple[float, int]] = {}  # Latency per unit of work, and its age.
+        self._best, self._best_age = math.inf, 0  # Latency per unit of work, and its age in rounds.
         self._before: tuple[int, float] | None = None  # The limit and throughput that a trial must beat.
         self._rising = True
         self._rest, self._next_rest = 0, 1
+
+    def __contains__(self, ticket: Ticket) -> bool:
+        return ticket in self._flying
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._flying)
 
     def restart(self, limit: int, now: float) -> None:
         self.limit, self._before, self._round = limit, None, _Round(now)
 
     def sent(self, ticket: Ticket, now: float) -> None:
-        self.in_flight += 1
+        self._flying[ticket] = None
         self._round.filled |= self.in_flight >= self.limit
         if self._round.head_start:
             self._round.head_start -= 1
@@ -64,7 +81,8 @@ class LatencyLimit:
             self._round.tickets.add(ticket)
 
     def ended(self, ticket: Ticket, finished: bool, now: float) -> None:
-        self.in_flight -= 1
+        overtook = ticket is not next(iter(self._flying))
+        del self._flying[ticket]
         round_ = self._round
         counts = finished and ticket in round_.tickets and not ticket.slow_reader
         round_.tickets.discard(ticket)
@@ -72,23 +90,25 @@ class LatencyLimit:
             return
         usage = ticket.usage
         work = max(_PROMPT_TOKEN, usage.tokens_out + _PROMPT_TOKEN * usage.tokens_in) if usage else 1.0
-        best, age = self._best.get(ticket.model, (math.inf, 0))
-        if ticket.ran_s(now) / work < best or age > _BASELINE_ROUNDS:
-            self._best[ticket.model] = (ticket.ran_s(now) / work, 0)
+        if ticket.ran_s(now) / work < self._best or self._best_age > _BASELINE_ROUNDS:
+            self._best, self._best_age = ticket.ran_s(now) / work, 0
         if not counts:
             return
         round_.samples.append((ticket.ran_s(now), work))
-        if now - round_.began_at >= _ROUND_S and (latency := round_.latency(max(4, self.limit))):
-            best, age = self._best[ticket.model]
-            self._best[ticket.model] = (best, age + 1)
+        round_.outputs.append(usage.tokens_out if usage else 0)
+        round_.overtakes += overtook
+        if self.limit > 1 and round_.filled and round_.shows_one_slot():
+            self.restart(2, now)  # Varied lengths would drown a trial in noise, and none is needed.
+        elif now - round_.began_at >= _ROUND_S and (latency := round_.latency(max(4, self.limit))):
+            self._best_age += 1
             limit = self.limit
             if round_.filled:
-                self._judge(latency, best)
+                self._judge(latency)
             self._round = _Round(now, head_start=max(0, self.limit - limit))
 
-    def _judge(self, latency: float, best: float) -> None:
+    def _judge(self, latency: float) -> None:
         throughput = self.limit / latency
-        queued = self.limit * (1 - best / latency)  # Vegas's estimate.
+        queued = self.limit * (1 - self._best / latency)  # Vegas's estimate.
         if self._before:
             (limit, was), self._before = self._before, None
             larger_pays = math.log(throughput / was) / math.log(self.limit / limit) >= _WORTHWHILE
@@ -100,7 +120,8 @@ class LatencyLimit:
         elif self._rest:
             self._rest -= 1
             return
-        self._rising = self._rising or queued < 0.5 or self.limit == 1
+        one_at_a_time = self.limit - queued < 1 + _WORTHWHILE and not self._round.overtakes
+        self._rising = self.limit == 1 or queued < 0.5 or (self._rising and not one_at_a_time)
         self._before = (self.limit, throughput)
         self.limit = (
             math.ceil(self.limit * 1.5) if self._rising else min(self.limit - 1, round(self.limit / 1.5))

@@ -4,12 +4,13 @@ An engine's own queue is first come, first served, so order is lost for whatever
 window keeps that queue nearly empty and the engine's batch full.
 """
 
+from collections import defaultdict
+
 from yourturn.core.rules import WindowRules
 from yourturn.core.ticket import Ticket
-from yourturn.core.window.first_token import FirstTokenLimit
 from yourturn.core.window.gauge import GaugeLimit, Load
 from yourturn.core.window.guards import TokenGapGuard, kv_ceiling
-from yourturn.core.window.latency import LatencyLimit
+from yourturn.core.window.opaque import OpaqueLimit
 from yourturn.types.reasons import Code
 
 _FIRST_LIMIT = 4
@@ -21,11 +22,10 @@ class Window:
         self.slots: int | None = None  # As the engine reports them.
         self.in_flight = 0
         self._gauge = GaugeLimit(_FIRST_LIMIT)
-        self._streams = FirstTokenLimit()
-        self._latency = LatencyLimit(_FIRST_LIMIT)
+        self._models: defaultdict[str | None, OpaqueLimit] = defaultdict(lambda: OpaqueLimit(_FIRST_LIMIT))
+        self._last_model: str | None = None
         self._gap = TokenGapGuard()
         self._kv_ceiling: int | None = None
-        self._streamed_last = True
         self._turned_away = False  # Since the last reading.
         self._clock = 0.0
         self._busy_s = 0.0  # A clock that stops while nothing runs, so an idle spell ages nothing.
@@ -45,13 +45,14 @@ class Window:
             return "fixed"
         if self.load:
             return "gauge"
-        return "first_token" if self._streamed_last else "latency"
+        return "first_token" if self._models[self._last_model].streamed_last else "latency"
 
     @property
     def size(self) -> int:
-        learned = self._streams.size if self._streamed_last else self._latency.limit
-        if self.load:
-            learned = self._gauge.limit
+        in_use = [
+            model for name, model in self._models.items() if model.in_flight or name == self._last_model
+        ]
+        learned = self._gauge.limit if self.load else max(1, sum(model.size for model in in_use))
         return min([self.fixed or learned, *self._ceilings().values()])
 
     def guard(self) -> Code | None:
@@ -64,40 +65,33 @@ class Window:
             return False
         if self.fixed:
             return self.in_flight < self.fixed
+        model = self._models[ticket.model]
         if load := self.load:
             under_limit = self.in_flight < self._gauge.limit
             self._turned_away |= not under_limit
-            if not ticket.work.streams:
+            if not model.shows_tokens(ticket):
                 return under_limit
             # A gauge may be seconds old, and is blind to prompt sizes. Our own streams are neither, so
             # they set the pace, and the gauge's limit binds them only while it shows a queue.
             if load.waiting and not under_limit:
                 return False
-        if ticket.work.streams:
-            return self._streams.admits(ticket, now)
-        return self._latency.in_flight < self._latency.limit or self.in_flight < self._streams.most_streaming
+        return model.admits(ticket, now)
 
     def sent(self, ticket: Ticket, now: float) -> None:
         self._elapse(now)
         self.in_flight += 1
-        self._streamed_last = ticket.work.streams
-        if ticket.work.streams:
-            self._streams.sent(ticket, now)
-        else:
-            self._latency.sent(ticket, now)
+        self._last_model = ticket.model
+        self._models[ticket.model].sent(ticket, now)
 
     def tokens(self, ticket: Ticket, count: int, now: float) -> None:
         """Tokens have come. `ticket.last_token_at` still tells when the ones before them did."""
-        self._streams.heard(ticket, now)
-        if ticket.last_token_at is None:
-            self._elapse(now)
-            self._streams.first_token(ticket, now)
-        elif self.rules.max_token_gap_s and not ticket.slow_reader:
+        self._models[ticket.model].tokens(ticket, now)
+        if self.rules.max_token_gap_s and ticket.last_token_at is not None and not ticket.slow_reader:
             gap_s = now - ticket.last_token_at
             self._gap.observe(gap_s, count, self.rules.max_token_gap_s, self.in_flight, now)
 
     def reader_lags(self, ticket: Ticket) -> None:
-        self._streams.discount(ticket)
+        self._models[ticket.model].streams.discount(ticket)
 
     def ended(self, ticket: Ticket, finished: bool, now: float) -> None:
         """Only a request that `finished` is evidence: a quick failure must not look like spare capacity."""
@@ -105,31 +99,35 @@ class Window:
         self.in_flight -= 1
         if finished:
             self._gauge.finished()
-        if not ticket.work.streams:
-            self._latency.ended(ticket, finished, now)
-            return
-        if finished and ticket.last_token_at is None:
-            self._streams.first_token(ticket, now)
-        self._streams.discount(ticket)
+        self._models[ticket.model].ended(ticket, finished, now)
 
     def read(self, load: Load, now: float) -> None:
         self._elapse(now)
         if not self.load:  # The gauge takes over from wherever the other signals had come to.
             self._gauge.limit = max(self._gauge.limit, self.in_flight)
-        if load != self._gauge.load and load.ours_running(self.in_flight) == self.in_flight:
-            self._streams.all_running(now)
+        all_running = load != self._gauge.load and load.ours_running(self.in_flight) == self.in_flight
         self._gauge.read(load, self.in_flight, self._turned_away, self._busy_s)
         self._turned_away = False
-        if self.load:
-            self._latency.restart(self._gauge.limit, now)  # And they start from here, should it fail.
-            if self.rules.max_kv_usage:
-                self._kv_ceiling = kv_ceiling(load, self.rules.max_kv_usage, self.in_flight)
+        if not self.load:
+            return
+        for model in self._models.values():
+            model.latency.restart(self._gauge.limit, now)  # And they start from here, should it fail.
+            if all_running:
+                model.streams.all_running(now)
+        if self.rules.max_kv_usage:
+            self._kv_ceiling = kv_ceiling(load, self.rules.max_kv_usage, self.in_flight)
 
-    def overloaded(self, now: float) -> None:
+    def overloaded(self, ticket: Ticket, now: float) -> None:
         """The engine turned a request away, so what it holds now is all that it takes."""
         self._gauge.limit = max(1, min(self._gauge.limit, self.in_flight))
-        self._latency.restart(max(1, min(self._latency.limit, self.in_flight)), now)
-        self._streams.most_streaming = min(self._streams.most_streaming, self.in_flight)
+        model = self._models[ticket.model]
+        model.latency.restart(max(1, min(model.latency.limit, model.in_flight)), now)
+        model.streams.most_streaming = min(model.streams.most_streaming, model.in_flight)
+
+    def restarted(self) -> None:
+        """The engine has been away, and may be back with fewer slots."""
+        for model in self._models.values():
+            model.streams.most_streaming = 0
 
     def _ceilings(self) -> dict[Code, int]:
         ceilings = {}
@@ -144,4 +142,3 @@ class Window:
         if self.in_flight and elapsed_s > 0:
             self._busy_s += elapsed_s
             self._gauge.elapse(elapsed_s)
-            self._streams.elapse(elapsed_s)

@@ -18,8 +18,8 @@ class Ollama(Adapter):
         names: dict[str, str] = {}
         for entry in named_entries(await probe.field("/api/tags", "models"), "name"):
             model = entry["name"].removesuffix(":latest")
-            names |= dict.fromkeys((entry["name"], model, entry["name"].lower(), model.lower()), model)
-        return Offer(names, self.apis)
+            names |= dict.fromkeys((entry["name"].lower(), model.lower()), model)
+        return Offer(names, self.apis, ignores_case=True)
 
     async def load(self, upstream: Upstream) -> Load:
         raise NoGauge
