@@ -47,6 +47,14 @@ def test_ten_times_longer_requests_get_no_more_tokens(streams):
     assert worst_error(floods(streams, short=(30, 30), long=(300, 300)), Rules()) < 0.05
 
 
+@pytest.mark.parametrize("streamer", ["short", "long"])
+def test_streaming_or_not_gains_nothing(streamer):
+    calls = floods(short=(30, 30), long=(300, 300))
+    for call in calls:
+        call.streams = call.user == streamer
+    assert worst_error(calls, Rules()) < 0.05
+
+
 @pytest.mark.parametrize("policy", ["fifo", "round-robin"])
 def test_the_controls_fail_the_same_check(policy):
     assert worst_error(floods(short=(30, 30), long=(300, 300)), Rules(policy=policy)) > 0.5

@@ -119,7 +119,6 @@ def cancel(
         for ticket in ended:
             print(
                 ticket.id,
-                ticket.name,
                 ticket.state if ticket.state is State.CANCELLED else f"had already ended ({ticket.state})",
             )
     if missing:
@@ -131,6 +130,7 @@ def cancel(
 def _row(ticket: TicketView) -> tuple[object, ...]:
     return (
         ticket.id,
+        ticket.name,
         f"{ticket.user}/{ticket.end_user}" if ticket.end_user else ticket.user,
         ticket.model,
         ticket.state,

@@ -44,6 +44,9 @@ class Ledger:
             self.running += sign
             tally.running += sign
 
+    def is_newcomer(self, ticket: Ticket) -> bool:
+        return not self.users[ticket.user].running
+
     def add_bytes(self, user: str, size: int) -> None:
         self.held_bytes += size
         self._user_bytes[user] += size

@@ -1,6 +1,6 @@
 """The tickets of one model: their order, their costs and their forecasts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from yourturn.core.costs import Costs, weigh
@@ -32,14 +32,15 @@ class Line:
     def served(self) -> bool:
         return any(backend.state is BackendState.READY for backend in self.route.backends)
 
-    def candidates(self) -> Iterator[Ticket]:
-        """Whose turn it is, and then a stream that may use room which that request cannot.
+    def candidates(self, is_newcomer: Callable[[Ticket], bool]) -> Iterator[Ticket]:
+        """Whose turn it is, and then a newcomer's stream, which may use room that the first cannot.
 
         A learned window limits requests that do not stream more cautiously than it limits streams.
         """
         yield (head := self.policy.peek())
         if not head.work.streams and not all(backend.window.fixed for backend in self.route.backends):
-            yield from islice((t for t in islice(self.policy.front(), _LOOK_AHEAD) if t.work.streams), 1)
+            front = islice(self.policy.front(), _LOOK_AHEAD)
+            yield from islice((t for t in front if t.work.streams and is_newcomer(t)), 1)
 
     def use_policy(self, policy: str) -> None:
         self.policy = POLICIES[policy]()

@@ -249,7 +249,7 @@ class Scheduler:
 
     def _next_turn(self, now: float) -> tuple[Ticket, Backend] | None:
         for line in self._rota:
-            for ticket in line.candidates():
+            for ticket in line.candidates(self.ledger.is_newcomer):
                 if with_room := [backend for backend in line.route.backends if backend.admits(ticket, now)]:
                     return ticket, least_loaded(with_room)
         return None

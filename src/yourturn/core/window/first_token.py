@@ -14,6 +14,7 @@ _ALLOWED = 1.5 / _HORIZONS
 _BASELINE_LIFE_S = 60.0
 _PATIENCE_S = 5.0
 _REFILLS = 4
+_FEW_TOKENS = 512  # One prompt batch, even on a small engine.
 
 
 @dataclass(slots=True)
@@ -71,7 +72,7 @@ class FirstTokenLimit:
         ):
             return True
         # When several of a small engine's slots come free together, they are refilled together.
-        if slot_is_free and unstarted < _REFILLS and tokens <= self._started_tokens.total:
+        if slot_is_free and unstarted < _REFILLS and tokens <= max(_FEW_TOKENS, self._started_tokens.total):
             return True
         # One that is overdue may be running with its tokens held back. A newcomer is next in any case.
         if (
