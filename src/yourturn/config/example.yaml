@@ -46,6 +46,10 @@ backends:
 #   weight: 1                        # =
 #   max_waiting: 5000                # =
 
+# history:                           # a row per request, for `yourturn export`; never prompts or replies
+#   keep: 30d                        # = ; 0 keeps no rows, and `yourturn usage` still works
+#   max_rows: 1000000                # = ; past this, the oldest are dropped
+
 # shutdown:
 #   delay: 0s                        # = ; keep taking work this long after /readyz fails
 #   timeout: 25s                     # = ; then let running requests finish for this long

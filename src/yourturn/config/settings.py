@@ -84,6 +84,11 @@ class UserSettings(ShareSettings):
     team: str | None = None
 
 
+class HistorySettings(Section):
+    keep: Duration = 30 * 86_400
+    max_rows: Annotated[int, Meta(ge=1)] = 1_000_000
+
+
 class ShutdownSettings(Section):
     delay: Duration = 0
     timeout: Duration = 25
@@ -102,6 +107,7 @@ class Settings(Section):
     teams: dict[str, ShareSettings] = {}
     users: dict[str, UserSettings] = {}
     defaults: ShareSettings = msgspec.field(default_factory=ShareSettings)
+    history: HistorySettings = msgspec.field(default_factory=HistorySettings)
     shutdown: ShutdownSettings = msgspec.field(default_factory=ShutdownSettings)
 
     def __post_init__(self) -> None:
