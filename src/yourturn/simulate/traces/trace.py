@@ -1,0 +1,39 @@
+"""What every format is read into."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+BLOCK_TOKENS = 512
+
+
+class Request(NamedTuple):
+    at: float
+    """Seconds from the trace's first request."""
+    user: str
+    tokens_in: int
+    tokens_out: int
+    tier: str | None = None
+    max_wait_s: float | None = None
+    streams: bool = True
+    model: str | None = None
+    blocks: tuple[int, ...] = ()
+    """One id for each `BLOCK_TOKENS` of the prompt. Equal ids mean an equal prefix."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Requests in time order. It can be iterated any number of times, also side by side."""
+
+    name: str
+    rows: int
+    duration_s: float
+    requests: Callable[[], Iterable[Request]] = field(repr=False)
+    starts_at: float | None = None
+    """Unix time of the first request, if the trace has dates."""
+    has_users: bool = True
+    notes: list[str] = field(default_factory=list)
+    """Sentences on whatever was assumed or left out."""
+
+    def __iter__(self) -> Iterator[Request]:
+        return iter(self.requests())
