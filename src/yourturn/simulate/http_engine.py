@@ -45,7 +45,8 @@ class _Service:
             while self._engine.busy:
                 due += self._engine.begin_step()  # From the last deadline, so that late timers do not add up.
                 await asyncio.sleep(due - loop.time())
-                for sequence in self._engine.end_step():
+                _, finished = self._engine.end_step()
+                for sequence in (*self._engine.running, *finished):
                     self._listeners[sequence].set()
             self._work.clear()
 
@@ -106,7 +107,7 @@ class _Service:
     async def _words(self, sequence: Sequence) -> AsyncIterator[str]:
         changed = self._listeners[sequence]
         for index, word in enumerate(itertools.islice(itertools.cycle(_WORDS), sequence.output_tokens)):
-            while sequence.generated <= index:
+            while self._engine.generated(sequence) <= index:
                 changed.clear()
                 await changed.wait()
             yield word
@@ -123,7 +124,7 @@ def _frame(choices: list[dict[str, Any]], **more: object) -> bytes:
 def _usage(sequence: Sequence) -> dict[str, int]:
     return {
         "prompt_tokens": sequence.prompt_tokens,
-        "completion_tokens": sequence.generated,
+        "completion_tokens": sequence.output_tokens,
         "total_tokens": sequence.size,
     }
 

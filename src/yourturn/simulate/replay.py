@@ -1,9 +1,10 @@
-"""Requests played through the real scheduler and a simulated engine, in virtual time."""
+"""Requests played through the real scheduler and simulated engines, in virtual time."""
 
-import heapq
 import itertools
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from yourturn.core.backend import Offer
@@ -11,118 +12,180 @@ from yourturn.core.rules import Rules, WindowRules
 from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import Ticket, Work
 from yourturn.core.window import Load
-from yourturn.simulate.engine import Engine, EngineSpec, Sequence
+from yourturn.simulate.call import Call
+from yourturn.simulate.clock import Clock, Timer
+from yourturn.simulate.engine import Engine, EngineSpec
+from yourturn.simulate.replica import TRANSIT_S, Replica
+from yourturn.types.reasons import Code
 from yourturn.types.tickets import State, Usage
 
-BACKEND = "simulated"
+__all__ = ["BACKEND", "Call", "Replay"]
+
+BACKEND = "simulated"  # The first replica. The next are simulated-2, simulated-3 and so on.
 _BYTES_PER_TOKEN = 4
-_TICK_S = 0.1
-_TRANSIT_S = 0.001  # So a request sent as one step ends misses the next, as it would over a network.
-
-
-@dataclass(slots=True, eq=False)
-class Call:
-    """A request to make and, after the run, what became of it."""
-
-    at: float
-    user: str
-    tokens_in: int
-    tokens_out: int
-    streams: bool = True
-    direct: bool = False  # Sent straight to the engine.
-
-    ticket: Ticket | None = None
-    generated: int = 0
-    first_token_at: float | None = None
-    ended_at: float | None = None
+_TICK_S = 0.1  # As in the gateway: while tickets wait,
+_QUIET_TICK_S = 0.5  # and while they only run.
+# A forecast's work grows with the users ahead. Beyond this many for each arrival, arrivals are sampled.
+_FORECAST_USERS = 30
+_FORECAST_HEAD_START = 2_000_000
 
 
 class Replay:
-    """`gauge` stands between the engine's load and the scheduler. It returns None for a failed scrape."""
+    """Every replica has the window rules of the first backend in `rules`.
+
+    `gauge` stands between an engine's load and the scheduler, and returns None for a failed scrape.
+    `new_rules` is asked once a virtual minute, and returns None while the rules stay as they are.
+    `on_end` gets each call as it ends, served or not. Nothing of the call is kept after that.
+    """
 
     def __init__(
         self,
         spec: EngineSpec,
         rules: Rules | None = None,
         *,
+        replicas: int = 1,
         gauge: Callable[[Load, float], Load | None] | None = None,
         load_s: float = 0.0,
+        new_rules: Callable[[float], Rules | None] | None = None,
+        on_end: Callable[[Call], None] = lambda _: None,
+        forecasts: bool = True,
     ) -> None:
-        rules = rules or Rules()
-        self.now = 0.0
-        self.engine = Engine(spec)
-        self.scheduler = Scheduler(replace(rules, backends=rules.backends or {BACKEND: WindowRules()}))
-        self.scheduler.backend_up(BACKEND, Offer(), 0.0)
-        self.most_engine_waiting = 0
-        self._gauge = gauge
-        self._load_s = load_s  # The first step waits this long for the model.
-        self._events: list[tuple[float, int, Callable[[], None]]] = []
-        self._order = itertools.count()
-        self._by_ticket: dict[Ticket, Call] = {}
-        self._by_sequence: dict[Sequence, Call] = {}
-        self._stepping = False
-        self._at(_TICK_S, self._tick)
+        self._spec, self._gauge, self._new_rules, self._on_end = spec, gauge, new_rules, on_end
+        self._clock = Clock()
+        self._numbers = {f"{BACKEND}-{i + 1}" if i else BACKEND: i for i in range(replicas)}
+        self.replicas = [
+            Replica(spec, self._clock, self._served, self._streamed, load_s) for _ in self._numbers
+        ]
+        self.scheduler = Scheduler(self._for_replicas(rules or Rules()))
+        for url in self._numbers:
+            self.scheduler.backend_up(url, Offer(), 0.0)
+        self._calls: dict[Ticket, Call] = {}
+        self._users: Counter[str] = Counter()  # Of those calls.
+        self._ids = itertools.count(1)
+        self._turns = itertools.cycle(range(replicas))
+        self._ticker = Timer(self._clock, self._scrape)
+        self._rules_due = 0.0 if new_rules else math.inf
+        self._forecast_budget = _FORECAST_HEAD_START if forecasts else -math.inf
+
+    @property
+    def now(self) -> float:
+        return self._clock.now
+
+    @property
+    def engine(self) -> Engine:
+        return self.replicas[0].engine
+
+    @property
+    def most_engine_waiting(self) -> int:
+        return max(replica.most_waiting for replica in self.replicas)
+
+    @most_engine_waiting.setter
+    def most_engine_waiting(self, count: int) -> None:
+        for replica in self.replicas:
+            replica.most_waiting = count
 
     def add(self, calls: Iterable[Call]) -> None:
-        for call in calls:
-            self._at(call.at, partial(self._arrive, call))
+        self.stream(sorted(calls, key=lambda call: call.at))
 
-    def run(self, until: float) -> None:
-        while self._events[0][0] <= until:
-            self.now, _, event = heapq.heappop(self._events)
-            event()
-            for ticket in self.scheduler.advance(self.now):
-                if ticket.ended:
-                    del self._by_ticket[ticket]
-                else:
-                    self._at(self.now + _TRANSIT_S, partial(self._reach_engine, self._by_ticket[ticket]))
-        self.now = until
+    def stream(self, calls: Iterable[Call]) -> None:
+        """Take calls that are in order of time, each only as the one before it arrives."""
+        self._expect(iter(calls))
 
-    def _at(self, time: float, event: Callable[[], None]) -> None:
-        heapq.heappush(self._events, (time, next(self._order), event))
+    def run(self, until: float = math.inf) -> None:
+        """By default until every call has ended."""
+        while self._clock.step(until):
+            self._advance()
+        if until < math.inf:
+            self._clock.now = until
+            for replica in self.replicas:
+                replica.count_tokens()
 
-    def _tick(self) -> None:
-        self._at(self.now + _TICK_S, self._tick)
-        if self._gauge and self.scheduler.open and (load := self._gauge(self.engine.load(), self.now)):
-            self.scheduler.backend_load(BACKEND, load, self.now)
+    def _for_replicas(self, rules: Rules) -> Rules:
+        window = next(iter(rules.backends.values()), WindowRules())
+        return replace(rules, backends=dict.fromkeys(self._numbers, window))
 
-    def _arrive(self, call: Call) -> None:
-        if call.direct:
-            self._at(self.now + _TRANSIT_S, partial(self._reach_engine, call))
+    def _expect(self, calls: Iterator[Call]) -> None:
+        if call := next(calls, None):
+            self._clock.at(call.at, partial(self._arrive, call, calls))
+
+    def _arrive(self, call: Call, later: Iterator[Call]) -> None:
+        self._expect(later)
+        if call.tokens_in + call.tokens_out > self._spec.pool_tokens:
+            self._refuse(call, Code.TOO_LARGE)
+        elif call.direct:
+            self._send(call, next(self._turns))
+        else:
+            self._submit(call)
+
+    def _submit(self, call: Call) -> None:
+        self._follow_rules()
+        ticket = call.ticket = _ticket_for(call, str(next(self._ids)))
+        self._calls[ticket] = call
+        self._users[call.user] += 1
+        self.scheduler.submit(ticket, self.now)
+        self._forecast_budget += _FORECAST_USERS
+        if ticket.state is State.WAITING and self._forecast_budget > 0:
+            call.forecast = self.scheduler.outlook(ticket, self.now)[0]
+            self._forecast_budget -= min(call.forecast.position, len(self._users))
+
+    def _advance(self) -> None:
+        now, scheduler = self._clock.now, self.scheduler
+        self._follow_rules()
+        for ticket in scheduler.advance(now):
+            if ticket.ended:
+                self._close(ticket)
+            elif ticket.state is State.RUNNING and ticket.backend:
+                self._send(self._calls[ticket], self._numbers[ticket.backend])
+        if self._calls:
+            due = now + (_TICK_S if scheduler.ledger.waiting else _QUIET_TICK_S)
+            if due < self._ticker.due:
+                self._ticker.set(due)
+
+    def _follow_rules(self) -> None:
+        if self._new_rules and self.now >= self._rules_due:
+            self._rules_due = (self.now // 60 + 1) * 60
+            if rules := self._new_rules(self.now):
+                self.scheduler.configure(self._for_replicas(rules), self.now)
+
+    def _scrape(self) -> None:
+        if not self._gauge:
             return
-        size = call.tokens_in * _BYTES_PER_TOKEN
-        work = Work(size_bytes=size, text_bytes=size, streams=call.streams)
-        call.ticket = Ticket(str(next(self._order)), call.user, work)
-        self._by_ticket[call.ticket] = call
-        self.scheduler.submit(call.ticket, self.now)
+        for url, replica in zip(self._numbers, self.replicas, strict=True):
+            in_use = self.scheduler.backends[url].window.in_flight
+            if in_use and (load := self._gauge(replica.engine.load(), self.now)):
+                self.scheduler.backend_load(url, load, self.now)
 
-    def _reach_engine(self, call: Call) -> None:
-        sequence = Sequence(call.tokens_in, call.tokens_out)
-        self._by_sequence[sequence] = call
-        self.engine.add(sequence)
-        if not self._stepping:
-            self._stepping = True
-            self._at(self.now + self._load_s, self._begin_step)
-            self._load_s = 0.0
+    def _send(self, call: Call, number: int) -> None:
+        call.dispatched_at, call.replica = self.now, number
+        self._clock.at(self.now + TRANSIT_S, partial(self.replicas[number].add, call))
 
-    def _begin_step(self) -> None:
-        self._at(self.now + self.engine.begin_step(), self._end_step)
-        self.most_engine_waiting = max(self.most_engine_waiting, self.engine.load().waiting)
+    def _streamed(self, call: Call) -> None:
+        if call.ticket and (tokens := call.generated - call.ticket.tokens_out):
+            self.scheduler.progress(call.ticket, tokens, self._clock.now)
 
-    def _end_step(self) -> None:
-        for sequence in self.engine.end_step():
-            call = self._by_sequence[sequence]
-            call.generated += 1
-            if call.generated == 1:
-                call.first_token_at = self.now
-            if call.ticket and call.streams:
-                self.scheduler.progress(call.ticket, 1, self.now)
-            if sequence.finished:
-                call.ended_at = self.now
-                del self._by_sequence[sequence]
-                if call.ticket:
-                    usage = Usage(call.tokens_in, call.tokens_out)
-                    self.scheduler.settle(call.ticket, State.DONE, self.now, usage=usage)
-        self._stepping = self.engine.busy
-        if self._stepping:
-            self._begin_step()
+    def _served(self, call: Call) -> None:
+        if call.ticket:
+            usage = Usage(call.tokens_in, call.tokens_out)
+            self.scheduler.settle(call.ticket, State.DONE, self.now, usage=usage)
+        else:
+            self._on_end(call)
+
+    def _close(self, ticket: Ticket) -> None:
+        call = self._calls.pop(ticket)
+        self._users[call.user] -= 1
+        if not self._users[call.user]:
+            del self._users[call.user]
+        if ticket.reason:
+            self._refuse(call, ticket.reason.code)
+        else:
+            self._on_end(call)
+
+    def _refuse(self, call: Call, code: str) -> None:
+        call.refused_at, call.reason = self.now, code
+        self._on_end(call)
+
+
+def _ticket_for(call: Call, ticket_id: str) -> Ticket:
+    size = max(1, call.tokens_in) * _BYTES_PER_TOKEN
+    work = Work(size_bytes=size, text_bytes=size, outputs=min(1, call.tokens_out), streams=call.streams)
+    return Ticket(ticket_id, call.user, work, max_wait_s=call.max_wait_s)

@@ -1,0 +1,33 @@
+"""One request in a simulation."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from yourturn.core.ticket import Ticket
+from yourturn.types.tickets import Forecast
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A request to make and, after the run, what became of it."""
+
+    at: float
+    user: str
+    tokens_in: int
+    tokens_out: int  # With 0, its prompt is read and it ends.
+    streams: bool = True
+    direct: bool = False  # Sent straight to an engine.
+    _: KW_ONLY
+    tier: str | None = None
+    max_wait_s: float | None = None
+    blocks: tuple[int, ...] = ()  # The ids of its prompt's blocks, for the prefix cache.
+
+    ticket: Ticket | None = None
+    forecast: Forecast | None = None  # Given on arrival, if it had to wait.
+    dispatched_at: float | None = None
+    replica: int | None = None
+    cached_tokens: int = 0
+    generated: int = 0
+    first_token_at: float | None = None
+    ended_at: float | None = None  # Only if it was served.
+    refused_at: float | None = None
+    reason: str | None = None  # The code that it was refused, shed or expired with.
