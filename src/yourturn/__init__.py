@@ -2,6 +2,7 @@
 
 from yourturn.client import AsyncClient, Client
 from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable, YourturnError
+from yourturn.types.history import HistoryRow, UsageReport, UsageRow
 from yourturn.types.keys import Key, NewKey
 from yourturn.types.reasons import Reason
 from yourturn.types.status import BackendStatus, Reloaded, Status, UserStatus
@@ -14,6 +15,7 @@ __all__ = [
     "Client",
     "ConfigError",
     "Forecast",
+    "HistoryRow",
     "Key",
     "NewKey",
     "NotFound",
@@ -25,6 +27,8 @@ __all__ = [
     "Ticket",
     "Unreachable",
     "Usage",
+    "UsageReport",
+    "UsageRow",
     "UserStatus",
     "YourturnError",
 ]

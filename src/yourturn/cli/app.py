@@ -4,12 +4,14 @@ from typing import Annotated
 
 import typer
 
-from yourturn.cli import config, demo, keys, serve, status, tickets
+from yourturn.cli import config, demo, history, keys, serve, status, tickets
 from yourturn.cli.options import Json
 
 app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
 for verb in (serve.serve, demo.demo, status.status, tickets.ls, tickets.show, tickets.why, tickets.cancel):
     app.command()(verb)
+app.command()(history.usage)
+app.command()(history.export)
 app.add_typer(keys.app, name="keys")
 app.add_typer(config.app, name="config")
 

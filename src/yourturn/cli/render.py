@@ -1,15 +1,56 @@
 """Printing. Names come from users, so they are shown as text, never as markup or escape codes."""
 
-from collections.abc import Iterable, Sequence
+import csv
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO
 
 import msgspec
 
+from yourturn.types.errors import YourturnError
 from yourturn.types.tickets import TicketView
 from yourturn.types.units import show_duration
 
 
 def print_json(value: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
+def print_json_lines(values: Iterable[object]) -> None:
+    with _data_output() as output:
+        for value in values:
+            output.write(msgspec.json.encode(value).decode() + "\n")
+
+
+def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with _data_output() as output:
+        writer = csv.writer(output, lineterminator="\n")
+        writer.writerow(headers)
+        writer.writerows(map(_csv_cell, row) for row in rows)
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    # A spreadsheet would run it as a formula. A leading ' gets one too, so that readers can undo this.
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "'")) else value
+
+
+@contextmanager
+def _data_output() -> Iterator[TextIO]:
+    """Standard output for a file or a pipe: UTF-8 in any locale, and a reader may leave early."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python flushes again at exit.
+        if not isinstance(error, BrokenPipeError):
+            raise YourturnError(f"Cannot write the output: {error.strerror}. It is incomplete.") from None
 
 
 def plain(value: object) -> str:

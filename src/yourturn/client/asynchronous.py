@@ -1,6 +1,7 @@
 """The client for asyncio."""
 
-from collections.abc import AsyncIterator
+import warnings
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -8,6 +9,7 @@ import httpx
 
 from yourturn.client import calls
 from yourturn.client.locate import locate
+from yourturn.types.history import HistoryRow, UsageReport
 from yourturn.types.keys import Key, NewKey
 from yourturn.types.status import Reloaded, Status
 from yourturn.types.tickets import Forecast, TicketView
@@ -54,6 +56,24 @@ class AsyncClient:
 
     async def cancel(self, ticket_id: str) -> TicketView:
         return await self._make(calls.cancel(ticket_id))
+
+    async def usage(self, since: str = "7d") -> UsageReport:
+        return await self._make(calls.usage(since))
+
+    async def export(
+        self, since: str | None = None, *, on_warning: Callable[[str], object] = warnings.warn
+    ) -> AsyncIterator[HistoryRow]:
+        after, told = None, list[str]()
+        while True:
+            page = await self._make(calls.export(since, after))
+            for warning in page.warnings:
+                if warning not in told:
+                    on_warning(warning)
+            for row in page.rows:
+                yield row
+            after, told = page.next, page.warnings
+            if not after:
+                return
 
     async def keys(self) -> list[Key]:
         return await self._make(calls.keys())

@@ -8,6 +8,7 @@ import httpx
 import msgspec
 
 from yourturn.types.errors import NotFound, Refused, Unreachable
+from yourturn.types.history import HistoryPage, UsageReport
 from yourturn.types.keys import Key, KeyRequest, NewKey
 from yourturn.types.reasons import Reason
 from yourturn.types.status import Reloaded, Status
@@ -73,6 +74,14 @@ def ticket(ticket_id: str) -> Call[TicketView]:
 
 def cancel(ticket_id: str) -> Call[TicketView]:
     return Call("DELETE", f"/tickets/{_segment(ticket_id)}", TicketView)
+
+
+def usage(since: str) -> Call[UsageReport]:
+    return Call("GET", "/usage", UsageReport, {"since": since})
+
+
+def export(since: str | None, after: str | None) -> Call[HistoryPage]:
+    return Call("GET", "/export", HistoryPage, {"since": since, "after": after})
 
 
 def keys() -> Call[list[Key]]:

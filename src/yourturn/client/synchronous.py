@@ -1,6 +1,7 @@
 """The blocking client."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -8,6 +9,7 @@ import httpx
 
 from yourturn.client import calls
 from yourturn.client.locate import locate
+from yourturn.types.history import HistoryRow, UsageReport
 from yourturn.types.keys import Key, NewKey
 from yourturn.types.status import Reloaded, Status
 from yourturn.types.tickets import Forecast, TicketView
@@ -60,6 +62,25 @@ class Client:
     def cancel(self, ticket_id: str) -> TicketView:
         """End a ticket that waits or runs. One that has already ended is returned as it is."""
         return self._make(calls.cancel(ticket_id))
+
+    def usage(self, since: str = "7d") -> UsageReport:
+        """Use per user and team. `since` is a duration or a date, and is rounded down to the hour."""
+        return self._make(calls.usage(since))
+
+    def export(
+        self, since: str | None = None, *, on_warning: Callable[[str], object] = warnings.warn
+    ) -> Iterator[HistoryRow]:
+        """Ended requests in order of arrival, a page at a time. `on_warning` is told if some are missing."""
+        after, told = None, list[str]()
+        while True:
+            page = self._make(calls.export(since, after))
+            for warning in page.warnings:
+                if warning not in told:
+                    on_warning(warning)
+            yield from page.rows
+            after, told = page.next, page.warnings
+            if not after:
+                return
 
     def keys(self) -> list[Key]:
         return self._make(calls.keys())

@@ -1,8 +1,11 @@
 """/api/v1. Each operation's docstring and return type become its OpenAPI description."""
 
 import asyncio
+import re
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,21 +15,27 @@ from aiohttp import web
 from yourturn.core.ticket import Ticket, Work
 from yourturn.gateway.gateway import Gateway
 from yourturn.server.auth import Principal
+from yourturn.server.history import History
 from yourturn.server.keyring import Keyring
 from yourturn.types.errors import ConfigError, NotFound, Refused
+from yourturn.types.history import HistoryPage, UsageReport
 from yourturn.types.keys import Key, KeyRequest, NewKey
 from yourturn.types.reasons import Code, Reason
 from yourturn.types.status import Reloaded, Status, UserStatus
 from yourturn.types.tickets import Forecast, State, TicketPage, TicketView
+from yourturn.types.units import parse_duration
 
 _PAGE, _LARGEST_PAGE = 200, 1000
 _ONE_USER_AFTER = 5  # Requests.
 _BODY_S = 10.0
+_CURSOR = re.compile(r"([0-9]{1,15})-([0-9]{1,18})")
 
 
 class Api:
-    def __init__(self, gateway: Gateway, keyring: Keyring, reload: Callable[[], Reloaded]) -> None:
-        self._gateway, self._keyring, self._reload = gateway, keyring, reload
+    def __init__(
+        self, gateway: Gateway, keyring: Keyring, history: History, reload: Callable[[], Reloaded]
+    ) -> None:
+        self._gateway, self._keyring, self._history, self._reload = gateway, keyring, history, reload
         self._scheduler, self._register = gateway.scheduler, gateway.dispatcher.register
 
     async def status(self, request: web.Request, who: Principal) -> Status:
@@ -104,6 +113,26 @@ class Api:
         )
         return await self._register.view(ticket)
 
+    async def usage(self, request: web.Request, who: Principal) -> UsageReport:
+        """Use per user and team, by whole hours, over 7d by default. Under keys, only an admin sees all."""
+        user = None if who.admin or who.open_mode else who.sender.account
+        return await self._history.usage(_since_ms(request.query.get("since") or "7d"), user)
+
+    async def export(self, request: web.Request, who: Principal) -> HistoryPage:
+        """Ended requests in order of arrival. For admins; under keys, anyone else gets their own."""
+        if who.open_mode:
+            who.require_admin()
+        if after := request.query.get("after"):
+            if not (cursor := _CURSOR.fullmatch(after)):
+                raise Refused(Code.BAD_REQUEST, "after must be the `next` of the page before.")
+            start = (int(cursor[1]), int(cursor[2]))
+        else:
+            since = request.query.get("since")
+            start = (_since_ms(since) if since else 0, 0)
+            await self._history.flush()
+        limit = min(max(1, _number(request, "limit", _LARGEST_PAGE)), _LARGEST_PAGE)
+        return await self._history.page(start, limit, None if who.admin else who.sender.account)
+
     async def keys(self, request: web.Request, who: Principal) -> list[Key]:
         """Every key, without its secret. For admins."""
         who.require_admin()
@@ -154,6 +183,24 @@ def _number(request: web.Request, name: str, default: int) -> int:
     return int(text)
 
 
+def _since_ms(text: str) -> int:
+    now = time.time()
+    try:
+        since = now - parse_duration(text)
+    except ValueError:
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise Refused(
+                Code.BAD_REQUEST,
+                f"since must be a duration like 12h or 7d, or a date like 2025-06-01, not {text[:40]!r}.",
+            ) from None
+        since = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if since > now:
+        raise Refused(Code.BAD_REQUEST, f"since is in the future: {text[:40]!r}. With no offset, it is UTC.")
+    return max(0, round(since * 1000))
+
+
 @dataclass(frozen=True)
 class Operation:
     method: str
@@ -169,6 +216,8 @@ OPERATIONS = (
     Operation("GET", "/api/v1/tickets", Api.tickets, ("state", "user", "name", "limit", "after")),
     Operation("GET", "/api/v1/tickets/{id}", Api.ticket),
     Operation("DELETE", "/api/v1/tickets/{id}", Api.cancel),
+    Operation("GET", "/api/v1/usage", Api.usage, ("since",)),
+    Operation("GET", "/api/v1/export", Api.export, ("since", "limit", "after")),
     Operation("GET", "/api/v1/keys", Api.keys),
     Operation("POST", "/api/v1/keys", Api.add_key, body=KeyRequest),
     Operation("DELETE", "/api/v1/keys/{id}", Api.revoke_key),

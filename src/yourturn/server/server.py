@@ -14,9 +14,11 @@ from yourturn.config.doubts import doubts
 from yourturn.config.settings import Settings
 from yourturn.config.source import Source
 from yourturn.config.state import StateDir
+from yourturn.core.ticket import Ticket
 from yourturn.gateway.gateway import Gateway
 from yourturn.server.api import Api
 from yourturn.server.app import Routes
+from yourturn.server.history import History
 from yourturn.server.keyring import Keyring
 from yourturn.server.local import can_use_socket, write_token
 from yourturn.server.metrics import Metrics
@@ -51,13 +53,16 @@ class Server:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            self.keyring = Keyring(KeyStore(stack.enter_context(open_database(self._state))))
+            database = stack.enter_context(open_database(self._state))
+            self.keyring = Keyring(KeyStore(database))
             self.keyring.configure(self.settings.keys)
-            metrics = Metrics()
-            self.gateway = Gateway(self.settings, metrics.ended)
+            self.history = History(database, lambda: self.settings.history)
+            stack.push_async_callback(self.history.close)
+            self._metrics = metrics = Metrics()
+            self.gateway = Gateway(self.settings, self._ended)
             stack.push_async_callback(self.gateway.close)
             metrics.watch(self.gateway.scheduler)
-            api = Api(self.gateway, self.keyring, self.reload)
+            api = Api(self.gateway, self.keyring, self.history, self.reload)
             routes = Routes(
                 lambda: self.settings, lambda: self._ready, self.gateway, api, self.keyring, metrics
             )
@@ -99,6 +104,10 @@ class Server:
         self.gateway.configure(self.settings)
         log.info(" ".join([f"Reloaded {self._source.file}.", *warnings]))
         return Reloaded(warnings)
+
+    def _ended(self, ticket: Ticket) -> None:
+        self._metrics.ended(ticket)
+        self.history.record(ticket)
 
     async def _listen(self, runner: web.AppRunner) -> None:
         try:

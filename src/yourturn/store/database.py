@@ -44,7 +44,11 @@ def open_database(state: StateDir) -> Iterator[sa.Engine]:
 
 def _sqlite(path: Path) -> sa.Engine:
     engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(path)), connect_args={"isolation_level": None}
+        sa.URL.create("sqlite", database=str(path)),
+        connect_args={"isolation_level": None},
+        # Threads take turns at one connection. With one each, SQLite would fail the second to write.
+        pool_size=1,
+        max_overflow=0,
     )
     # The driver would leave schema changes outside the transaction, so we begin it ourselves.
     sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))

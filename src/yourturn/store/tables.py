@@ -14,3 +14,60 @@ keys = sa.Table(
     sa.Column("proxy", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.String, nullable=False),  # RFC 3339, in UTC.
 )
+
+history = sa.Table(
+    "history",
+    metadata,
+    # In order of ending. SQLite numbers rows itself only in a column that is called INTEGER.
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("arrived_ms", sa.BigInteger, nullable=False),  # Unix time.
+    sa.Column("user_name", sa.String, nullable=False),
+    sa.Column("team", sa.String),
+    sa.Column("tier", sa.String, nullable=False),
+    sa.Column("model", sa.String),
+    sa.Column("input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("output_tokens", sa.BigInteger),
+    sa.Column("stream", sa.Boolean, nullable=False),
+    sa.Column("max_wait_s", sa.Double),
+    sa.Column("state", sa.String, nullable=False),
+    sa.Column("reason", sa.String),
+    sa.Column("wait_s", sa.Double, nullable=False),
+    sa.Column("run_s", sa.Double),
+    sa.Index("history_by_arrival", "arrived_ms", "id"),
+)
+
+# At most one row: the latest arrival among the requests that `history` no longer has, or never got.
+history_dropped = sa.Table(
+    "history_dropped",
+    metadata,
+    sa.Column("until_ms", sa.BigInteger, primary_key=True, autoincrement=False),
+)
+
+usage = sa.Table(
+    "usage",
+    metadata,
+    sa.Column("hour", sa.Integer, primary_key=True),  # Of arrival, counted from 1970 in UTC.
+    sa.Column("user_name", sa.String, primary_key=True),  # Empty for the sum of those too many to list.
+    sa.Column("team", sa.String, primary_key=True),  # Empty for none.
+    sa.Column("requests", sa.BigInteger, nullable=False),
+    sa.Column("done", sa.BigInteger, nullable=False),
+    sa.Column("refused", sa.BigInteger, nullable=False),
+    sa.Column("tokens_in", sa.BigInteger, nullable=False),
+    sa.Column("tokens_out", sa.BigInteger, nullable=False),
+    sa.Column("started", sa.BigInteger, nullable=False),
+    sa.Column("wait_ms", sa.BigInteger, nullable=False),  # Of those that started.
+)
+
+boosts = sa.Table(
+    "boosts",
+    metadata,
+    sa.Column("account", sa.String, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),  # Two credits can be spent at the same time.
+    sa.Column("spent_at", sa.Double, nullable=False),  # Unix time.
+)
+
+drains = sa.Table(
+    "drains",
+    metadata,
+    sa.Column("target", sa.String, primary_key=True),
+)
