@@ -1,27 +1,94 @@
-"""Opening a trace file."""
+"""Opening a trace: every row is checked and sorted before the first is given out."""
 
-import csv
+import gzip
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from yourturn.simulate.traces.columns import Record
+from yourturn.simulate.traces.dates import Dates
+from yourturn.simulate.traces.mistakes import Mistake
+from yourturn.simulate.traces.numbers import Numbers
+from yourturn.simulate.traces.objects import is_json, json_records
+from yourturn.simulate.traces.outputs import UNKNOWN, Outputs
+from yourturn.simulate.traces.rows import Rows
+from yourturn.simulate.traces.source import Source
+from yourturn.simulate.traces.spool import NO_LIMIT, Spool
+from yourturn.simulate.traces.tables import Table
+from yourturn.simulate.traces.timeline import Scale, Timeline
 from yourturn.simulate.traces.trace import Request, Trace
 from yourturn.types.errors import ConfigError
+
+_PROGRESS_EVERY = 5000
 
 
 @contextmanager
 def open_trace(path: Path, on_progress: Callable[[float], None] | None = None) -> Iterator[Trace]:
-    """Check the whole file, then give its requests. `on_progress` is told the fraction read."""
-    try:
-        with path.open(newline="") as file:
-            cells = list(csv.reader(file))[1:]
-        rows = sorted(
-            Request(float(at), user, int(size_in), int(size_out)) for at, user, size_in, size_out in cells
+    """Read `path`, or standard input for `-`. `on_progress` is told the fraction read, from 0 to 1."""
+    where = "standard input" if str(path) == "-" else str(path)
+    with ExitStack() as stack:
+        try:
+            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="yourturn-trace-")))
+            trace = _read(Source(path, scratch), Path(where).name, scratch, on_progress or (lambda _: None))
+        except Mistake as error:
+            raise ConfigError(f"{where}{error}") from None
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise ConfigError(
+                f"{where}: the gzip data is damaged or cut short. Copy the file again."
+            ) from None
+        except OSError as error:
+            advice = "Check the path" if error.filename == str(path) else "Check the disk, or set TMPDIR"
+            raise ConfigError(f"Cannot read the trace {where}: {error.strerror}. {advice}.") from None
+        yield trace
+
+
+def _read(source: Source, name: str, scratch: Path, on_progress: Callable[[float], None]) -> Trace:
+    with source.open() as (text, _):
+        is_table = not is_json(text.read(1 << 16))
+
+    def look_ahead() -> Iterator[Record]:
+        with source.open() as (text, _):
+            yield from Table(text) if is_table else json_records(text)
+
+    spool, outputs = Spool(scratch / "sorted"), Outputs()
+    with source.open() as (text, fraction_read):
+        table = Table(text) if is_table else None
+        numbers = Numbers(look_ahead, table.separator if table else ",")
+        timeline = Timeline(numbers, Dates(look_ahead))
+        rows = Rows(numbers, timeline, outputs, is_table=is_table)
+        count = 0
+        for count, record in enumerate(table or json_records(text), 1):
+            if row := rows.read(*record):
+                spool.add(row)
+            if count % _PROGRESS_EVERY == 0:
+                on_progress(fraction_read())
+    if not rows.kept:
+        problem = "every request in it failed" if count else "it holds no requests"
+        raise Mistake(f"{problem}. Give a trace with one request a line.")
+    scale = timeline.scale()
+    outputs.finish()
+    spool.finish()
+    on_progress(1.0)
+    notes = [*rows.notes(), *outputs.notes(), *timeline.notes(), *(table.notes() if table else ())]
+    if source.encoding == "cp1252":
+        notes.append("The file is not UTF-8, so it is read as Windows-1252.")
+    requests = partial(_requests, spool, scale, outputs)
+    return Trace(name, rows.kept, scale.duration_s, requests, scale.starts_at, rows.has_users, notes)
+
+
+def _requests(spool: Spool, scale: Scale, outputs: Outputs) -> Iterator[Request]:
+    for ticks, _, user, tokens_in, tokens_out, tier, max_wait_s, streams, model, blocks in spool:
+        yield Request(
+            round((ticks - scale.first) * scale.tick_s, 6),
+            user,
+            tokens_in,
+            outputs.guess(user) if tokens_out == UNKNOWN else tokens_out,
+            tier or None,
+            None if max_wait_s == NO_LIMIT else max_wait_s,
+            streams,
+            model or None,
+            blocks,
         )
-        requests = [row._replace(at=row.at - rows[0].at) for row in rows]
-        duration_s = requests[-1].at
-    except (OSError, ValueError, IndexError) as error:
-        raise ConfigError(f"Cannot read the trace {path}: {error}.") from None
-    if on_progress:
-        on_progress(1.0)
-    yield Trace(path.name, len(requests), duration_s, lambda: requests)
