@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from yourturn.cli import config, demo, history, keys, serve, status, tickets
+from yourturn.cli import config, demo, history, keys, serve, simulate, status, tickets
 from yourturn.cli.options import Json
 
 app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
@@ -12,6 +12,7 @@ for verb in (serve.serve, demo.demo, status.status, tickets.ls, tickets.show, ti
     app.command()(verb)
 app.command()(history.usage)
 app.command()(history.export)
+app.command()(simulate.simulate)
 app.add_typer(keys.app, name="keys")
 app.add_typer(config.app, name="config")
 

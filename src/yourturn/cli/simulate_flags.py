@@ -1,0 +1,83 @@
+"""Reading `simulate`'s flags, all before any time is spent on the run."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from yourturn.config.reader import read_settings
+from yourturn.config.settings import Settings
+from yourturn.core.policies import POLICIES
+from yourturn.simulate.engine_choice import EngineChoice, choose_engine, parse_cache
+from yourturn.simulate.sizing import MOST_REPLICAS
+from yourturn.simulate.study import DIRECT
+from yourturn.types.errors import ConfigError
+from yourturn.types.units import parse_duration
+
+
+def check_numbers(replicas: int, users: int | None, speed: float) -> None:
+    ranges = (
+        ("replicas", replicas, 1, MOST_REPLICAS),
+        ("users", users, 1, 10**6),
+        ("speed", speed, 0.001, 10**6),
+    )
+    for name, value, least, most in ranges:
+        if value is not None and not least <= value <= most:
+            raise ConfigError(f"--{name}: {value} is not from {least} to {most:,}.")
+
+
+def settings(path: Path | None) -> Settings:
+    return read_settings(path) if path else Settings()
+
+
+def engine(name: str, cache: str | None) -> EngineChoice:
+    choice = choose_engine(name)
+    if cache is None:
+        return choice
+    try:
+        return replace(choice, spec=replace(choice.spec, cache_tokens=parse_cache(cache)))
+    except ValueError as error:
+        raise ConfigError(f"--cache: {error}.") from None
+
+
+def policies(given: list[str] | None, settings: Settings) -> list[str]:
+    if not given:
+        return [DIRECT, settings.requests.policy]
+    known = [DIRECT, *POLICIES]
+    names = ",".join(given).lower().replace(",", " ").split() or [""]
+    for name in names:
+        if name not in known:
+            raise ConfigError(f"--policy: {name[:40]!r} is not one of {', '.join(known)}.")
+    return list(dict.fromkeys(names))
+
+
+def target(text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise ConfigError(f"--target: {error}.") from None
+
+
+def start(text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+        if 1971 <= moment.year <= 9000:
+            return moment.timestamp()
+    except ValueError:
+        pass
+    forms = "2026-03-02T09:00 (local time) or 2026-03-02T09:00+01:00"
+    raise ConfigError(f"--start: {text[:40]!r} is not a time after 1970; write it like {forms}.")
+
+
+def check_writable(path: Path, inputs: Iterable[Path | None]) -> None:
+    try:
+        existed = path.exists()
+        if existed and any(other and other.exists() and path.samefile(other) for other in inputs):
+            raise ConfigError(f"--html: {path} is also an input, and would be lost. Choose another name.")
+        path.open("a").close()
+        if not existed:
+            path.resolve().unlink()
+    except OSError as error:
+        raise ConfigError(f"--html: cannot write {path}: {error.strerror}.") from None

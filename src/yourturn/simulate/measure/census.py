@@ -1,0 +1,64 @@
+"""Who and what is in a trace, from one pass over it."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+
+from yourturn.simulate.traces import Request
+
+MOST_USERS = 20_000
+_MOST_LABELS = 50
+
+
+class Census:
+    """Exact up to `most_users`. Past that, users are sampled by a hash of the name, so that each one kept
+    has a true count, and the busiest are found apart by Misra and Gries's method."""
+
+    def __init__(self, requests: Iterable[Request], most_users: int = MOST_USERS) -> None:
+        self.rows = 0
+        self.first_at = self.last_at = 0.0
+        self.has_blocks = False
+        self.models: Counter[str] = Counter()
+        self.tiers: Counter[str] = Counter()
+        self.one_in = 1  # Of users, in the sample.
+        self._most_users = most_users
+        self._sample: Counter[str] = Counter()
+        self._frequent: Counter[str] = Counter()
+        for request in requests:
+            self._count(request)
+
+    @property
+    def users(self) -> int:
+        return min(self.rows, len(self._sample) * self.one_in)
+
+    def light(self) -> set[str]:
+        """Those who sent no more than the mean number of requests."""
+        users = self.users
+        return {user for user, count in self._sample.items() if count * users <= self.rows}
+
+    def busiest(self, most: int) -> list[str]:
+        counts = self._frequent | self._sample
+        return sorted(counts, key=lambda user: (-counts[user], user))[:most]
+
+    def _count(self, request: Request) -> None:
+        if not self.rows:
+            self.first_at = request.at
+        self.rows += 1
+        self.last_at = request.at
+        self.has_blocks |= bool(request.blocks)
+        for labels, label in ((self.models, request.model), (self.tiers, request.tier)):
+            if label and (label in labels or len(labels) < _MOST_LABELS):
+                labels[label] += 1
+        self._frequent[request.user] += 1
+        if len(self._frequent) > self._most_users:
+            median = sorted(self._frequent.values())[self._most_users // 2]
+            self._frequent = Counter({user: n - median for user, n in self._frequent.items() if n > median})
+        if request.user in self._sample or self._sampled(request.user):
+            self._sample[request.user] += 1
+        if len(self._sample) > self._most_users:
+            self.one_in *= 2
+            self._sample = Counter({user: n for user, n in self._sample.items() if self._sampled(user)})
+
+    def _sampled(self, user: str) -> bool:
+        digest = hashlib.blake2b(user.encode(errors="replace"), digest_size=8).digest()
+        return int.from_bytes(digest) % self.one_in == 0

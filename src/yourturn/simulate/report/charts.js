@@ -1,0 +1,104 @@
+"use strict";
+
+const { runs, busiest, users } = JSON.parse(document.getElementById("data").textContent);
+const COLOURS = ["#2f7ed8", "#e69f00", "#1fa67a", "#cc79a7", "#8a6fd1", "#56b4e9", "#d55e00"];
+const GREY = "#98a1b0";
+const queued = runs.filter((run) => run.policy !== "direct");
+const colourOf = (run) => (run.policy === "direct" ? GREY : COLOURS[queued.indexOf(run) % COLOURS.length]);
+const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+
+// Plotly reads tags in its labels, and names come from the trace.
+function label(name) {
+  const letters = [...name];
+  const short = letters.length > 24 ? letters.slice(0, 23).join("") + "…" : name;
+  return short.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+const endS = Math.max(...runs.map((run) => run.curves.times_s.at(-1)));
+const [unitS, unit] = endS > 3 * 3600 ? [3600, "hours"] : endS > 300 ? [60, "minutes"] : [1, "seconds"];
+const times = (run) => run.curves.times_s.map((seconds) => seconds / unitS);
+const axis = (more) => ({ gridcolor: theme("--rule"), zeroline: false, automargin: true, ...more });
+const timeAxis = () => axis({ title: { text: unit }, range: [0, endS / unitS], hoverformat: ".1f" });
+
+function draw(id, traces, layout) {
+  Plotly.react(id, traces, {
+    height: 300,
+    margin: { l: 10, r: 10, t: 10, b: 10 },
+    paper_bgcolor: theme("--card"),
+    plot_bgcolor: theme("--card"),
+    font: { family: "system-ui, sans-serif", size: 12, color: theme("--ink") },
+    showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    ...layout,
+  }, { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
+}
+
+function drawWaits() {
+  const shown = runs[0].users;
+  const traces = runs.flatMap((run, index) => {
+    const rows = run.users.map((_, row) => row + (0.6 * (index + 0.5)) / runs.length - 0.3);
+    const color = colourOf(run);
+    const common = { name: run.policy, legendgroup: run.policy, showlegend: false };
+    const dots = (field, what, symbol) => ({
+      ...common, mode: "markers", x: run.users.map((user) => user[field]), y: rows,
+      text: run.users.map((user) => label(user.user)), marker: { color, symbol, size: 8 },
+      hovertemplate: `%{text}<br>${what} %{x:.3~r} s`,
+    });
+    const span = {
+      ...common, mode: "lines", hoverinfo: "skip", line: { color, width: 2 }, opacity: 0.5,
+      x: run.users.flatMap((user) => [user.p50_wait_s, user.p95_wait_s, null]),
+      y: rows.flatMap((row) => [row, row, null]),
+    };
+    return [span, dots("p50_wait_s", "p50", "circle-open"), { ...dots("p95_wait_s", "p95", "circle"), showlegend: true }];
+  });
+  draw("waits", traces, {
+    height: 100 + shown.length * (8 + 8 * Math.max(2, runs.length)),
+    xaxis: axis({ type: "log", dtick: "D2", minorloglabels: "complete", tickformat: ",~r", title: { text: "seconds" } }),
+    yaxis: axis({
+      range: [shown.length - 0.5, -0.5], showgrid: false, fixedrange: true,
+      tickvals: shown.map((_, row) => row),
+      ticktext: shown.map((user) => `${label(user.user)} (${user.count.toLocaleString("en")}) `),
+    }),
+    shapes: shown.flatMap((_, row) => (row % 2 ? [] : [{
+      type: "rect", layer: "below", xref: "paper", x0: 0, x1: 1, y0: row - 0.5, y1: row + 0.5,
+      fillcolor: theme("--page"), line: { width: 0 },
+    }])),
+  });
+  const some = shown.length < users ? `${shown.length} of ${users.toLocaleString("en")} users, busiest` : "Busiest";
+  document.getElementById("shown").textContent = `${some} first, with the requests each sent.`;
+}
+
+function drawOverTime(id, field) {
+  const traces = runs.map((run) => ({
+    name: run.policy, mode: "lines", x: times(run), y: run.curves[field], line: { color: colourOf(run), width: 2 },
+  }));
+  draw(id, traces, {
+    hovermode: "x unified", xaxis: timeAxis(), yaxis: axis({ rangemode: "tozero", hoverformat: ",.1~f" }),
+  });
+}
+
+function drawShares() {
+  const names = [...busiest.map(label), ...(users > busiest.length ? ["everyone else"] : [])];
+  const traces = runs.flatMap((run, index) => names.map((name, column) => ({
+    name, legendgroup: `user ${column}`, showlegend: index === 0, yaxis: `y${index + 1}`,
+    x: times(run), y: run.curves.service[column], mode: "lines", line: { width: 0, color: COLOURS[column] ?? GREY },
+    stackgroup: run.policy, groupnorm: "percent", fillcolor: COLOURS[column] ?? GREY,
+  })));
+  const rows = Object.fromEntries(runs.map((run, index) => [`yaxis${index + 1}`, axis({
+    domain: [1 - (index + 0.9) / runs.length, 1 - index / runs.length], title: { text: run.policy },
+    range: [0, 100], dtick: 50, ticksuffix: "%", hoverformat: ".0f", fixedrange: true,
+  })]));
+  draw("shares", traces, {
+    height: 90 + 170 * runs.length, hovermode: "x unified", xaxis: { ...timeAxis(), anchor: `y${runs.length}` }, ...rows,
+  });
+}
+
+function drawAll() {
+  drawWaits();
+  drawOverTime("depth", "waiting");
+  drawOverTime("throughput", "tokens_per_s");
+  drawShares();
+}
+
+drawAll();
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
