@@ -71,7 +71,7 @@ def test_burstgpt_leaves_out_failed_requests(read):
 def test_mooncake(read):
     trace, requests = read(
         '{"timestamp": 0, "input_length": 600, "output_length": 5, "hash_ids": [0, 1]}\n'
-        '{"timestamp": 2999, "input_length": 20, "output_length": 6, "hash_ids": [0, 2, 3]}\n'
+        '{"timestamp": 2999, "input_length": 20, "output_length": 6, "hash_ids": [0, 2.0, 3.0]}\n'
     )
     assert [(request.at, request.blocks) for request in requests] == [(0, (0, 1)), (2.999, (0, 2, 3))]
     assert any("In 1 request, there are more hash ids" in note for note in trace.notes)

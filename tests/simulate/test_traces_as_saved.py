@@ -46,6 +46,7 @@ SAVED = {
     "fixed decimals": HEADER + "0.000,zoë,1200.000,30.000\n1.125,bo,40.000,5.000\n",
     "quoted": HEADER + '"0","zoë","1200","30"\n"1.125", "bo","40","5"',
     "titles": 'Usage, by time\n"May\n\n# time, user, input tokens, output tokens\n' + CLEAN,
+    "fenced": f"```csv\n{CLEAN}```\n",
     "commented header": "# " + CLEAN,
     "blank rows": HEADER + "\n,,,\n" + ROWS + "  \n,,,\n",
     "trailing separators": CLEAN.replace("\n", ",,\n"),

@@ -159,7 +159,8 @@ def _boolean(text: str) -> bool:
 
 
 def _blocks(text: str) -> tuple[int, ...]:
+    ids = (text.strip(" []()") + " ").replace(",", " ").replace(";", " ").replace(".0 ", " ")
     try:
-        return tuple(map(int, text.strip(" []()").replace(",", " ").replace(";", " ").split()))
+        return tuple(map(int, ids.split()))
     except ValueError:
         raise ValueError("is not a list of whole numbers") from None

@@ -13,7 +13,7 @@ from yourturn.simulate.traces.source import LONGEST_RECORD, lines
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 100
-_RULE = re.compile(r"[\s\x1a\ufeff=_*:+|-]*|\ufeff?sep=.?\s*")
+_RULE = re.compile(r"[\s\x1a\ufeff=_*:+|-]*|\ufeff?sep=.?\s*|```\w*\s*")
 _SUMMARY = re.compile(r"\s*(grand |sub)?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 
 
