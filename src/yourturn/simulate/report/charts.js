@@ -70,7 +70,8 @@ function drawWaits() {
 
 function drawOverTime(id, field) {
   const traces = runs.map((run) => ({
-    name: run.policy, mode: "lines", x: times(run), y: run.curves[field], line: { color: colourOf(run), width: 2 },
+    name: run.policy, mode: "lines", x: times(run), y: run.curves[field],
+    line: { color: colourOf(run), width: run.policy === "direct" ? 4 : 1.75 },  // Others often lie on top of it.
   }));
   draw(id, traces, {
     hovermode: "x unified", xaxis: timeAxis(), yaxis: axis({ rangemode: "tozero", hoverformat: ",.1~f" }),
