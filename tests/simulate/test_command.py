@@ -84,7 +84,7 @@ def test_speed_users_and_model_change_the_trace_and_say_so(report):
     assert any("mixes models: a (51), b (50)" in note for note in report(**mixed)["notes"])
     whole = report("--model", "a", "--speed", "4", "--users", "3", **mixed)
     assert [whole["trace"][name] for name in ("requests", "users", "duration_s")] == [51, 3, 25]
-    assert all(word in " ".join(whole["notes"]) for word in ("51 requests for a", "made up", "4 x"))
+    assert all(word in " ".join(whole["notes"]) for word in ("51 requests for a", "3 made-up", "4 x"))
 
 
 def test_the_target_is_met_by_the_answer_and_not_by_one_fewer(report):

@@ -58,7 +58,7 @@ class Workload:
             more = " and more" if len(census.models) > 5 else ""
             yield f"The trace mixes models: {some}{more}. All ran on the same engine; --model picks one."
         if self._users:
-            yield f"The users are made up: requests were dealt among {self._users:,} of uneven activity."
+            yield f"The requests were then dealt among {self._users:,} made-up users of uneven activity."
         elif census.users == 1:
             yield "With one user there is nobody to be fair to. --users 20 deals the requests among twenty."
         if self.speed != 1:

@@ -7,11 +7,11 @@ const queued = runs.filter((run) => run.policy !== "direct");
 const colourOf = (run) => (run.policy === "direct" ? GREY : COLOURS[queued.indexOf(run) % COLOURS.length]);
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
-// Plotly reads tags in its labels, and names come from the trace.
+// Plotly reads tags and $maths$ in its labels, and names come from the trace.
 function label(name) {
   const letters = [...name];
   const short = letters.length > 24 ? letters.slice(0, 23).join("") + "…" : name;
-  return short.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  return short.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }
 
 const endS = Math.max(...runs.map((run) => run.curves.times_s.at(-1)));

@@ -11,7 +11,7 @@ import msgspec
 from yourturn.simulate.measure.results import Comparison, Curves
 from yourturn.simulate.report import tables
 
-_TABLED_USERS = 100
+_TABLED_USERS = 30
 _CHARTED_USERS = 30
 
 
