@@ -106,9 +106,9 @@ def test_names_stay_as_written_however_the_file_was_saved(load, encoding):
     text = "users:\r\n  no: &heavy {weight: 2}\r\n  007: {<<: *heavy, team: 1.10}\r\n  zoë:\r\n"
     text += "defaults: {max_waiting: 9}"
     assert load(text, encoding).rules().users == {
-        "no": UserRules(None, 2, 9),
-        "007": UserRules("1.10", 2, 9),
-        "zoë": UserRules(None, 1, 9),
+        "no": UserRules(weight=2, max_waiting=9),
+        "007": UserRules(team="1.10", weight=2, max_waiting=9),
+        "zoë": UserRules(max_waiting=9),
     }
 
 

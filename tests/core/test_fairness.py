@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.scheduler import Bench
-from yourturn.core.rules import Rules, TeamRules, UserRules
+from yourturn.core.rules import Limits, Rules, UserRules
 from yourturn.simulate.engine import PRESETS
 from yourturn.simulate.replay import Call, Replay
 
@@ -77,7 +77,7 @@ def test_a_modest_user_gets_all_they_ask_and_floods_divide_the_rest():
 
 def test_a_team_gets_its_weight_however_many_members_it_has():
     users = {name: UserRules(team="big") for name in "abc"}
-    rules = Rules(users=users, teams={"big": TeamRules(weight=1.5)})
+    rules = Rules(users=users, teams={"big": Limits(weight=1.5)})
     calls = floods(a=(60, 60), b=(60, 60), c=(200, 200), alone=(60, 60))
     assert worst_error(calls, rules, dict.fromkeys("abc", 0.5)) < 0.05
 
@@ -183,4 +183,6 @@ def test_idle_users_are_forgotten():
     bench.run_out()
     bench.advance(3601)
     (line,) = bench.scheduler.lines.values()
-    assert not (bench.scheduler.ledger.users or line.policy._root.children or line._costs._habits)
+    assert not (
+        bench.scheduler.ledger.users or line.policies["standard"]._root.children or line._costs._habits
+    )

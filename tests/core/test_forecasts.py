@@ -79,7 +79,7 @@ def test_retry_after_follows_the_backlog_within_what_sdks_obey():
     for count in (1, 5, 100):
         for _ in range(count):
             bench.submit()
-        answers.append(bench.scheduler.retry_after_s())
+        answers.append(bench.scheduler.retry_after_s(bench.now))
     assert answers == [1, 10, 60]
 
 

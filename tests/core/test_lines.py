@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.scheduler import Bench
 from yourturn.core.backend import Offer
-from yourturn.core.rules import TeamRules, UserRules, WindowRules
+from yourturn.core.rules import Limits, UserRules, WindowRules
 from yourturn.types.errors import NotFound, Refused
 from yourturn.types.status import BackendState
 from yourturn.types.tickets import State
@@ -29,7 +29,7 @@ def two_backends(first, second, **rules):
         ({"max_waiting": 1}, "line_full"),
         ({"max_waiting_bytes": 79}, "line_full"),
         ({"defaults": UserRules(max_waiting=1)}, "user_limit"),
-        ({"defaults": UserRules(team="t"), "teams": {"t": TeamRules(max_waiting=1)}}, "user_limit"),
+        ({"defaults": UserRules(team="t"), "teams": {"t": Limits(max_waiting=1)}}, "user_limit"),
     ],
 )
 def test_a_bound_refuses_only_what_would_wait_beyond_it(rules, code):
@@ -39,10 +39,10 @@ def test_a_bound_refuses_only_what_would_wait_beyond_it(rules, code):
 
 def test_uploads_in_progress_count_against_the_bytes():
     bench = Bench(max_waiting_bytes=100)
-    bench.scheduler.hold_bytes("other", 70)
+    bench.scheduler.hold_bytes("other", 70, bench.now)
     assert codes([bench.submit(), bench.submit()]) == ["running", "line_full"]
     with pytest.raises(Refused, match="max_waiting_bytes"):
-        bench.scheduler.hold_bytes("third", 31)
+        bench.scheduler.hold_bytes("third", 31, bench.now)
 
 
 def test_a_caller_can_shorten_the_wait_and_not_lengthen_it():
@@ -117,7 +117,7 @@ def test_one_user_cannot_take_all_the_bytes():
     bench = Bench(max_waiting_bytes=4000)
     assert codes([bench.submit("flood") for _ in range(100)]).count("waiting") == 75
     with pytest.raises(Refused, match="your share"):
-        bench.scheduler.hold_bytes("flood", 1)
+        bench.scheduler.hold_bytes("flood", 1, bench.now)
     assert bench.submit("light", size_bytes=900).state is State.WAITING
 
 

@@ -108,7 +108,7 @@ class Traffic(RuleBasedStateMachine):
     @rule(policy=st.sampled_from(list(POLICIES)), team=st.sampled_from([None, "t"]), without=st.none() | urls)
     def reload(self, policy, team, without):
         backends = {url: rules for url, rules in BACKENDS.items() if url != without}
-        users = {"a": UserRules(team, 2), "b": UserRules(team)}
+        users = {"a": UserRules(team=team, weight=2), "b": UserRules(team=team)}
         self.scheduler.configure(
             replace(self.scheduler.rules, policy=policy, users=users, backends=backends), self.now
         )

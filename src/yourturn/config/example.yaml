@@ -12,6 +12,11 @@ backends:
 #   max_kv_usage: 0.9                # run fewer at once while the KV cache is fuller than this
 #   metrics_url: http://127.0.0.1:8002/metrics   # where its gauges are, if not at /metrics
 #   read_timeout: 1h                 # = ; give up on an engine that is silent for this long
+#   stall_timeout: 2m                # = ; sooner than that, move its work to another replica
+#   one_model: false                 # = ; true if it loads one model at a time
+#   swap_after: 30s                  # = ; then how long the loaded model may keep another waiting
+#   send_priority: false             # = ; true passes the tier to an engine run with priority scheduling
+#   priority_order: low-first        # = the engine's usual; or high-first
 #   paths: [/generate, /v3/*]        # more routes to queue
 #   passthrough: [/slots]            # more routes to relay without waiting
 #                                    # ca_file: PATH trusts a private certificate authority
@@ -30,21 +35,45 @@ backends:
 # allowed_hosts: [gpu-box.example.org]          # more names for this server, in open mode
 
 # requests:
-#   policy: fair                     # = ; or round-robin, fifo
+#   policy: fair                     # = ; or round-robin, fifo, shortest, deadline, score
 #   max_waiting: 20000               # =
 #   max_waiting_bytes: 1G            # = ; uploads in progress count too
 #   max_wait: 10m                    # =
 #   max_body: 32M                    # =
 #   upload_timeout: 10s              # = ; refuse an upload that stalls for this long
 #   reader_timeout: 60s              # = ; drop a caller that reads nothing for this long
+#   patience: 60s                    # = ; how long shortest and deadline let work be passed
+#   lanes:                           # = none; by tokens in and out, each with its most of the engine
+#     small: {up_to: 1000, share: 1}
+#     medium: {up_to: 8000, share: 0.75}
+#     large: {share: 0.5}
+#   score: {tier: 100, size: 5, age: 6, deadline: 20, use: 100, kinds: {stream: 0}}   # = ; points
 
-# teams:
-#   vision: {weight: 2, max_waiting: 1000}
+# tiers:                             # = these three with no settings; or name your own, highest first
+#   interactive:
+#     reserve: 0.25                  # of each engine, kept free for it
+#     max_wait: 5s                   # the deadline of requests that name none
+#     max_token_gap: 50ms            # batch work yields while its streams are slower than this
+#   standard: {points: 100}          # under the score policy
+#   batch:
+#     spare: true                    # = for batch
+#     promote_after: 5m
+# teams:                             # amounts are for the whole team
+#   vision: {weight: 2, max_running: 16, tokens_per_minute: 500000}
 # users:
-#   u1: {team: vision, weight: 1, max_waiting: 100}
-# defaults:                          # for each user
+#   u1: {team: vision, tier: interactive, boosts: 3/30d, requests_per_minute: 600}
+# defaults:                          # for each user; teams and users take the same settings
 #   weight: 1                        # =
+#   tier: standard                   # = ; for requests that name none
+#   max_tier: standard               # =
 #   max_waiting: 5000                # =
+# schedules:                         # each overrides tiers, teams, users or defaults while it holds
+#   - name: nights
+#     timezone: Europe/Berlin
+#     days: mon-fri
+#     hours: 20:00-07:00
+#     dates: 2027-01-01..2027-12-31
+#     tiers: {interactive: {reserve: 0}, batch: {reserve: 0.5}}
 
 # history:                           # a row per request, for `yourturn export`; never prompts or replies
 #   keep: 30d                        # = ; 0 keeps no rows, and `yourturn usage` still works

@@ -16,7 +16,8 @@ import msgspec
 import yaml
 from msgspec import inspect
 
-from yourturn.config.settings import Duration, Section, Settings, Size
+from yourturn.config.section import Duration, Section, Size, Words
+from yourturn.config.settings import Settings
 from yourturn.types.errors import ConfigError
 from yourturn.types.units import parse_duration, parse_size
 
@@ -54,6 +55,8 @@ def read_value(text: str, kind: Any) -> Any:
         return parse_duration(text)
     if kind == Size:
         return parse_size(text)
+    if kind == Words:
+        return [word.strip() for word in text.split(",")]
     for value in (text, int(text) if text.isdecimal() else _WORDS.get(text.lower(), text.lower())):
         try:
             return msgspec.convert(value, kind, strict=False)
@@ -82,6 +85,8 @@ def _describe(info: inspect.Type) -> str:
 def _read(node: yaml.Node, kind: Any, where: str, folder: Path) -> Any:
     if NoneType in get_args(kind):
         kind = get_args(kind)[0]
+    if kind == Words and isinstance(node, yaml.SequenceNode):
+        kind = list[str]
     if isinstance(kind, type) and issubclass(kind, Section):
         return _read_section(node, kind, where, folder)
     if get_origin(kind) is dict:
@@ -122,7 +127,15 @@ def _read_section(node: yaml.Node, kind: type[Section], where: str, folder: Path
             _read_file(values, name, name.removesuffix("_file") in fields, folder)
         return kind(**values)
     except ValueError as error:
-        raise _Mistake(node, where, str(error)) from None
+        raise _Mistake(_blamed(node, str(error)), where, str(error)) from None
+
+
+def _blamed(node: yaml.Node, problem: str) -> yaml.Node:
+    """The setting that a problem begins by naming, as in `users.u1.tier: ...`, or else the section."""
+    for name in re.split(r"[: ]", problem)[0].split("."):
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        node = next((value for key, value in pairs if key.value == name), node)
+    return node
 
 
 def _read_file(values: dict[str, Any], name: str, is_secret: bool, folder: Path) -> None:

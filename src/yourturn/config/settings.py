@@ -1,30 +1,24 @@
 """Every setting, with its type and default. example.yaml says what each is for."""
 
+import re
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from yourturn.config.addresses import parse_base_url, parse_listen, parse_url
-from yourturn.core.rules import Rules, TeamRules, UserRules, WindowRules
+from yourturn.config.resolve import Sharing
+from yourturn.config.schedule import ScheduleSettings
+from yourturn.config.section import Count, Duration, Fraction, Section, Size
+from yourturn.config.sharing import LanesSettings, ScoreSettings, ShareSettings, TierSettings, UserSettings
+from yourturn.core.rules import Rules, WindowRules
 from yourturn.types.names import check_name
 
-Duration = Annotated[float, Meta(title="duration", description="Seconds, or like 150ms, 30s, 2h, 7d.")]
-Size = Annotated[int, Meta(title="size", description="Bytes, or like 512K, 32M, 10GiB.")]
-Count = Annotated[int, Meta(ge=0)]
-Weight = Annotated[float, Meta(ge=0.001, le=1_000_000)]
 Concurrency = Literal["auto"] | Annotated[int, Meta(ge=1)]
 PathPattern = Annotated[str, Meta(pattern=r"^/[^*?#\s]*\*?$", description="a path like /predict or /v3/*")]
 EngineName = Literal["auto", "vllm", "sglang", "llama.cpp", "ollama", "tgi", "triton", "generic"]
-PolicyName = Literal["fair", "round-robin", "fifo"]
+PolicyName = Literal["fair", "round-robin", "fifo", "shortest", "deadline", "score"]
 AuthMode = Literal["open", "keys"]
-
-
-class Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    def _require_positive(self, *names: str) -> None:
-        for name in names:
-            if getattr(self, name) == 0:
-                raise ValueError(f"{name} must be more than 0")
 
 
 class BackendSettings(Section):
@@ -36,16 +30,21 @@ class BackendSettings(Section):
     models: list[str] = []
     concurrency: Concurrency = "auto"
     max_token_gap: Duration | None = None
-    max_kv_usage: Annotated[float, Meta(gt=0, le=1)] | None = None
+    max_kv_usage: Fraction | None = None
     metrics_url: str | None = None
     read_timeout: Duration = 3600
+    stall_timeout: Duration = 120
+    one_model: bool = False
+    swap_after: Duration = 30
+    send_priority: bool = False
+    priority_order: Literal["low-first", "high-first"] | None = None
     paths: list[PathPattern] = []
     passthrough: list[PathPattern] = []
 
     def __post_init__(self) -> None:
         self.url = parse_base_url(self.url)
         self.metrics_url = self.metrics_url and parse_url(self.metrics_url)
-        self._require_positive("max_token_gap", "read_timeout")
+        self._require_positive("max_token_gap", "read_timeout", "stall_timeout")
         if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
             raise ValueError("api_key must be one line of ASCII")
 
@@ -70,18 +69,14 @@ class RequestSettings(Section):
     max_body: Size = 32 << 20
     upload_timeout: Duration = 10
     reader_timeout: Duration = 60
+    patience: Duration = 60
+    lanes: LanesSettings | None = None
+    score: ScoreSettings = msgspec.field(default_factory=ScoreSettings)
 
     def __post_init__(self) -> None:
-        self._require_positive("max_waiting_bytes", "max_body", "upload_timeout", "reader_timeout")
-
-
-class ShareSettings(Section):
-    weight: Weight | None = None
-    max_waiting: Count | None = None
-
-
-class UserSettings(ShareSettings):
-    team: str | None = None
+        self._require_positive(
+            "max_waiting_bytes", "max_body", "upload_timeout", "reader_timeout", "patience"
+        )
 
 
 class HistorySettings(Section):
@@ -104,9 +99,11 @@ class Settings(Section):
     backends: list[BackendSettings] = []
     aliases: dict[str, str] = {}
     requests: RequestSettings = msgspec.field(default_factory=RequestSettings)
+    tiers: dict[str, TierSettings] = {}
     teams: dict[str, ShareSettings] = {}
     users: dict[str, UserSettings] = {}
     defaults: ShareSettings = msgspec.field(default_factory=ShareSettings)
+    schedules: list[ScheduleSettings] = []
     history: HistorySettings = msgspec.field(default_factory=HistorySettings)
     shutdown: ShutdownSettings = msgspec.field(default_factory=ShutdownSettings)
 
@@ -118,25 +115,41 @@ class Settings(Section):
         for alias, model in self.aliases.items():
             if model in self.aliases and model != alias:
                 raise ValueError(f"the alias {alias} points at another alias; point it at a model")
+        for name in self.tiers:
+            if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
+                raise ValueError(f"tiers: {name!r} must go in a header; use letters, digits, '_', '.' or '-'")
+        _check_reserves(Sharing([self]))
+        for schedule in self.schedules:
+            try:
+                _check_reserves(Sharing([self, schedule]))
+            except ValueError as error:
+                raise ValueError(f"the schedule {schedule.title!r}: {error}") from None
 
     @property
     def auth_mode(self) -> AuthMode:
         return self.auth or ("open" if parse_listen(self.listen).loopback else "keys")
 
-    def rules(self) -> Rules:
-        defaults = _user_rules(self.defaults, None, UserRules())
+    def active_schedules(self, at: float) -> list[str]:
+        return [schedule.title for schedule in self.schedules if schedule.holds_at(at)]
+
+    def rules(self, at: float | None = None) -> Rules:
+        """Under the schedules that hold at this Unix time, or under none."""
+        sharing = Sharing([self, *(s for s in self.schedules if at is not None and s.holds_at(at))])
+        requests = self.requests
         return Rules(
-            policy=self.requests.policy,
-            max_waiting=self.requests.max_waiting,
-            max_waiting_bytes=self.requests.max_waiting_bytes,
-            max_wait_s=self.requests.max_wait,
+            policy=requests.policy,
+            max_waiting=requests.max_waiting,
+            max_waiting_bytes=requests.max_waiting_bytes,
+            max_wait_s=requests.max_wait,
+            patience_s=requests.patience,
+            score=requests.score.rules(),
+            lanes=requests.lanes.rules() if requests.lanes else {},
+            tiers=sharing.tiers(),
             backends={backend.url: _window_rules(backend) for backend in self.backends},
             aliases=self.aliases,
-            users={name: _user_rules(user, user.team, defaults) for name, user in self.users.items()},
-            teams={
-                name: TeamRules(team.weight or 1.0, team.max_waiting) for name, team in self.teams.items()
-            },
-            defaults=defaults,
+            users=sharing.users(),
+            teams=sharing.teams(),
+            defaults=sharing.user(UserSettings()),
         )
 
 
@@ -145,16 +158,19 @@ def settings_schema() -> dict[str, Any]:
     for section in schema["$defs"].values():
         for setting in section["properties"].values():
             for form in setting.get("anyOf", [setting]):
-                if form.get("title") in ("duration", "size"):
+                if form.get("title") in ("duration", "size", "words"):
                     form["type"] = [form["type"], "string"]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
-def _user_rules(given: ShareSettings, team: str | None, defaults: UserRules) -> UserRules:
-    max_waiting = defaults.max_waiting if given.max_waiting is None else given.max_waiting
-    return UserRules(team, given.weight or defaults.weight, max_waiting)
+def _check_reserves(sharing: Sharing) -> None:
+    if (total := sum(tier.reserve for tier in sharing.tiers().values())) > 1 + 1e-9:
+        raise ValueError(f"tiers: the reserves add up to {total:g}, and the whole engine is 1")
 
 
 def _window_rules(backend: BackendSettings) -> WindowRules:
     concurrency = None if backend.concurrency == "auto" else backend.concurrency
-    return WindowRules(concurrency, backend.max_token_gap, backend.max_kv_usage)
+    swap_after_s = backend.swap_after if backend.one_model else None
+    return WindowRules(
+        concurrency, backend.max_token_gap, backend.max_kv_usage, backend.stall_timeout, swap_after_s
+    )

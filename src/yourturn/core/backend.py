@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from yourturn.core.affinity import Affinity
+from yourturn.core.health import Health
+from yourturn.core.partition import Partition
+from yourturn.core.rules import WindowRules
 from yourturn.core.ticket import Ticket
 from yourturn.core.window import Window
 from yourturn.types.status import BackendState
@@ -27,18 +31,68 @@ class Offer:
         return sorted(set(self.names.values()))
 
 
-@dataclass(slots=True, eq=False)
 class Backend:
-    url: str
-    window: Window
-    state: BackendState = BackendState.DOWN
-    offer: Offer | None = None  # None until it has first answered. Kept while it is down.
-    detail: str | None = None  # Why it is not ready.
-    doubted: bool = False
-    paused_until: float = 0.0
-    last_sent: int = 0
+    def __init__(self, url: str, rules: WindowRules) -> None:
+        self.url = url
+        self.window = Window(rules)
+        self.partition = Partition(self.window)
+        self.health = Health()
+        self.affinity = Affinity()
+        self.state = BackendState.DOWN  # As its probes show it.
+        self.offer: Offer | None = None  # None until it has first answered. Kept while it is down.
+        self.detail: str | None = None  # Why it is not ready.
+        self.drained = False
+        self.doubted = False
+        self.paused_until = 0.0
+        self.tickets: dict[Ticket, None] = {}
+        self.last_sent = 0
+        self.recently_sent = 0.0  # Fades as its line dispatches, to any replica.
+        self.model: str | None = None  # Of the last request.
+        self.model_since: float | None = None  # When that model first answered, its load being over.
 
-    def admits(self, ticket: Ticket, now: float) -> bool:
-        if self.state is not BackendState.READY or self.doubted or now < self.paused_until:
-            return False
-        return self.window.admits(ticket, now)
+    def condition(self, now: float) -> BackendState:
+        if self.drained:
+            return BackendState.DRAINING if self.tickets else BackendState.DRAINED
+        if self.state is BackendState.READY and now < self.health.resting_until:
+            return BackendState.STALLED
+        return self.state
+
+    def in_service(self, now: float) -> bool:
+        return self.condition(now) is BackendState.READY
+
+    def takes_work(self, now: float) -> bool:
+        on_trial = self.health.ejections and self.tickets
+        return self.in_service(now) and not (self.doubted or on_trial or now < self.paused_until)
+
+    def must_swap(self, model: str | None) -> bool:
+        return self.window.rules.swap_after_s is not None and self.model not in (None, model)
+
+    def came_up(self) -> None:
+        """It has restarted, as far as anyone can tell."""
+        self.window.restarted()
+        self.affinity, self.health.resting_until = Affinity(), 0.0
+
+    def sent(self, ticket: Ticket, now: float) -> None:
+        if not self.tickets:
+            self.health.busy(now)
+        if ticket.model != self.model:
+            self.model, self.model_since = ticket.model, None
+        self.tickets[ticket] = None
+        self.partition.count(ticket, +1)
+        self.window.sent(ticket, now)
+
+    def heard(self, now: float) -> None:
+        self.health.heard(now)
+        if self.model_since is None:
+            self.model_since = now
+
+    def ended(self, ticket: Ticket, finished: bool, now: float) -> None:
+        if finished:
+            self.heard(now)
+        elif self.model_since is None:
+            self.model_since = now
+        del self.tickets[ticket]
+        self.partition.count(ticket, -1)
+        self.window.ended(ticket, finished, now)
+        if not self.tickets:
+            self.health.idle(now)

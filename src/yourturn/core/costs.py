@@ -1,5 +1,7 @@
 """What a request costs, in weighted tokens: guessed before it runs, and known after."""
 
+import math
+
 from yourturn.core.stats import Idle, Ratio
 from yourturn.core.ticket import Ticket, Work
 from yourturn.types.tickets import Usage
@@ -17,6 +19,17 @@ def weigh(tokens_in: float, tokens_out: float) -> float:
     return tokens_in + OUTPUT_WEIGHT * tokens_out
 
 
+_Key = tuple[str, str | int]  # A user, and which of their habits.
+
+
+def _cost_class(ticket: Ticket) -> _Key:
+    return ticket.user, "output" if ticket.work.text_bytes else "seconds"
+
+
+def _size_class(ticket: Ticket) -> _Key:
+    return ticket.user, (ticket.work.max_output or 0).bit_length()
+
+
 class Costs:
     """One line's knowledge of its model and its users."""
 
@@ -24,8 +37,8 @@ class Costs:
         self._tokens_per_byte = Ratio(200)
         self._speed = Ratio(100)  # Cost per second of one running request.
         self._output = Ratio(200)
-        self._habits: dict[tuple[str, bool], Ratio] = {}  # Output tokens, or else seconds, by user.
-        self._idle: Idle[tuple[str, bool]] = Idle(keep_s=3600)
+        self._habits: dict[_Key, Ratio] = {}
+        self._idle: Idle[_Key] = Idle(keep_s=3600, most=50_000)
 
     @property
     def speed(self) -> float | None:
@@ -37,13 +50,28 @@ class Costs:
 
     def expected(self, ticket: Ticket) -> float:
         work = ticket.work
-        habit = self._habits.get((ticket.user, bool(work.text_bytes)))
+        habit = self._habits.get(_cost_class(ticket))
         if not work.text_bytes:
             return self._of_time(habit.get(_SERVICE_S) if habit else _SERVICE_S)
         output = (habit or self._output).get(_OUTPUT_TOKENS)
         if work.max_output is not None:
             output = min(output, work.max_output)
         return max(1.0, weigh(ticket.prompt_tokens, output * work.outputs))
+
+    def size(self, ticket: Ticket) -> float:
+        """Tokens in and out, by what this user's requests with a like limit have come to.
+
+        With no such history a request is as large as it may be, so long work cannot pass for short.
+        """
+        work = ticket.work
+        if not work.text_bytes:
+            return max(1.0, self.expected(ticket))
+        limit = work.max_output or math.inf
+        if habit := self._habits.get(_size_class(ticket)):
+            output = min(limit, habit.get(_OUTPUT_TOKENS))
+        else:
+            output = work.max_output or self._output.get(_OUTPUT_TOKENS)
+        return max(1.0, ticket.prompt_tokens + output * work.outputs)
 
     def actual(self, ticket: Ticket, usage: Usage | None, now: float) -> float:
         """Work whose tokens were neither reported nor seen is charged for its time on the engine."""
@@ -60,20 +88,20 @@ class Costs:
         if not ticket.slow_reader:
             self._speed.add(ticket.cost, ticket.ran_s(now))
         if not work.text_bytes:
-            self._habit(ticket, now).add(ticket.ran_s(now))
+            self._habit(_cost_class(ticket), now).add(ticket.ran_s(now))
         elif usage:
             if not usage.estimated and usage.tokens_in:
                 self._tokens_per_byte.add(usage.tokens_in, work.text_bytes)
             if work.outputs and usage.tokens_out:
                 self._output.add(usage.tokens_out / work.outputs)
-                self._habit(ticket, now).add(usage.tokens_out / work.outputs)
+                for key in (_cost_class(ticket), _size_class(ticket)):
+                    self._habit(key, now).add(usage.tokens_out / work.outputs)
 
     def forget(self, now: float) -> None:
         for key in self._idle.expired(now):
             del self._habits[key]
 
-    def _habit(self, ticket: Ticket, now: float) -> Ratio:
-        key = (ticket.user, bool(ticket.work.text_bytes))
+    def _habit(self, key: _Key, now: float) -> Ratio:
         self._idle.rest(key, now)
         return self._habits.setdefault(key, Ratio(20))
 

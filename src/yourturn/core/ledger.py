@@ -1,9 +1,10 @@
 """Who has what waiting and running, and the bounds on it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from yourturn.core.rules import Rules
+from yourturn.core.rules import Holder, Rules
+from yourturn.core.shedding import Crowd
 from yourturn.core.stats import Idle
 from yourturn.core.ticket import Ticket
 from yourturn.types.reasons import Code, Reason
@@ -28,7 +29,8 @@ class Ledger:
         self.held_bytes = 0  # Bodies that wait, and uploads in progress.
         self.users: dict[str, Tally] = {}
         self._user_bytes: Counter[str] = Counter()
-        self._team_waiting: Counter[str | None] = Counter()
+        self.crowd = Crowd()
+        self._teams: defaultdict[str | None, Tally] = defaultdict(Tally)
         self._idle: Idle[str] = Idle(keep_s=3600)
 
     def count(self, ticket: Ticket, sign: int) -> None:
@@ -38,10 +40,12 @@ class Ledger:
         if ticket.state is State.WAITING:
             self.waiting += sign
             self.add_bytes(ticket.user, sign * ticket.work.size_bytes)
-            self._team_waiting[ticket.team] += sign
+            self.crowd.count(ticket, sign)
+            self._teams[ticket.team].waiting += sign
             tally.waiting += sign
         elif ticket.state is State.RUNNING:
             self.running += sign
+            self._teams[ticket.team].running += sign
             tally.running += sign
 
     def is_newcomer(self, ticket: Ticket) -> bool:
@@ -62,18 +66,34 @@ class Ledger:
         if not tally.waiting and not tally.running:
             self._idle.rest(ticket.user, now)
 
-    def excess(self, ticket: Ticket, rules: Rules) -> Reason | None:
-        """The bound that is broken now that this ticket waits, if any."""
-        if self.users[ticket.user].waiting > (most := rules.user(ticket.user).max_waiting):
-            return Reason(Code.USER_LIMIT, f"You have {most} waiting, which is your limit (max_waiting).")
-        team_most = rules.team(ticket.team).max_waiting if ticket.team else None
-        if team_most is not None and self._team_waiting[ticket.team] > team_most:
-            message = f"Team {ticket.team} has {team_most} waiting, which is its limit (max_waiting)."
-            return Reason(Code.USER_LIMIT, message)
-        if self.waiting > rules.max_waiting:
-            message = f"The line is full, with {rules.max_waiting} waiting (requests.max_waiting)."
-            return Reason(Code.LINE_FULL, message)
-        return self.excess_bytes(ticket.user, ticket.work.size_bytes, rules)
+    def at_running_limit(self, ticket: Ticket, rules: Rules) -> tuple[Holder, int] | None:
+        """The user or team whose `max_running` holds this ticket back, and that limit."""
+        for holder, limits in rules.limits(ticket.user):
+            if limits.max_running is not None and self._tally(holder).running >= limits.max_running:
+                return holder, limits.max_running
+        return None
+
+    def excess_waiting(self, ticket: Ticket, rules: Rules) -> Reason | None:
+        """The limit of its user or team that is broken now that this ticket waits, if any."""
+        for holder, limits in rules.limits(ticket.user):
+            if (most := limits.max_waiting) is not None and self._tally(holder).waiting > most:
+                who, whose = (
+                    ("You have", "your") if holder.kind == "user" else (f"Team {holder.name} has", "its")
+                )
+                return Reason(Code.USER_LIMIT, f"{who} {most} waiting, which is {whose} limit (max_waiting).")
+        return None
+
+    def excess_count(self, rules: Rules) -> Reason | None:
+        if self.waiting <= rules.max_waiting:
+            return None
+        message = f"The line is full, with {rules.max_waiting} waiting (requests.max_waiting)."
+        return Reason(Code.LINE_FULL, message)
+
+    def holding_more_than(self, user: str) -> str | None:
+        """The user with the most bytes waiting, if that is more than this one has."""
+        waiting = (name for name in self._user_bytes if name in self.users and self.users[name].waiting)
+        heaviest = max(waiting, key=self._user_bytes.__getitem__, default=user)
+        return heaviest if self._user_bytes[heaviest] > self._user_bytes[user] else None
 
     def excess_bytes(self, user: str, size: int, rules: Rules) -> Reason | None:
         """With a request of this size counted. Past their first, a user must leave room for others."""
@@ -91,3 +111,6 @@ class Ledger:
     def forget(self, now: float) -> None:
         for user in self._idle.expired(now):
             del self.users[user]
+
+    def _tally(self, holder: Holder) -> Tally:
+        return self.users.get(holder.name, Tally()) if holder.kind == "user" else self._teams[holder.name]

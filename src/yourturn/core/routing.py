@@ -1,6 +1,6 @@
-"""Which backends may serve a request, and which of them should."""
+"""Which backends may serve a request."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from yourturn.core.backend import Backend
@@ -50,14 +50,3 @@ def find_route(work: Work, backends: Collection[Backend], aliases: Mapping[str, 
     served = ", ".join([*models, *working][:20]) or "none"
     asked = "The request names no model" if name is None else f"No backend serves the model {name!r}"
     raise NotFound(Code.UNKNOWN_MODEL, f"{asked}. Models: {served}.")
-
-
-def least_loaded(backends: Sequence[Backend]) -> Backend:
-    """Load is a share of the slots where all are known, and otherwise a count. Ties take turns."""
-    sized = all(backend.window.fixed for backend in backends)
-
-    def load(backend: Backend) -> tuple[float, int]:
-        slots = backend.window.fixed if sized else None
-        return backend.window.in_flight / (slots or 1), backend.last_sent
-
-    return min(backends, key=load)

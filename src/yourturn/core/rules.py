@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -12,17 +14,73 @@ class Share(NamedTuple):
     weight: float
 
 
-@dataclass(frozen=True, slots=True)
-class UserRules:
-    team: str | None = None
-    weight: float = 1.0
-    max_waiting: int = 5000
+class Boosts(NamedTuple):
+    """At most this many burst credits in any period of this length."""
+
+    credits: int
+    period_s: float
 
 
-@dataclass(frozen=True, slots=True)
-class TeamRules:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """What one user, or a whole team together, may have. None is no limit, and for boosts none."""
+
     weight: float = 1.0
     max_waiting: int | None = None
+    max_running: int | None = None
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    boosts: Boosts | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UserRules(Limits):
+    team: str | None = None
+    max_waiting: int | None = 5000
+    tier: str = "standard"
+    max_tier: str = "standard"
+
+
+class Holder(NamedTuple):
+    """A user or a team, as the subject of limits."""
+
+    kind: str
+    name: str
+
+    @property
+    def account(self) -> str:
+        return f"{self.kind}:{self.name}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TierRules:
+    reserve: float = 0.0
+    max_wait_s: float | None = None
+    promote_after_s: float | None = None
+    spare: bool = False  # It yields whenever the streams of other tiers slow down.
+    max_token_gap_s: float | None = None  # What its own streams count as slow.
+    points: float | None = None
+
+
+TIERS = {"interactive": TierRules(), "standard": TierRules(), "batch": TierRules(spare=True)}
+_PLAIN_TIER = TierRules()
+
+
+class LaneRules(NamedTuple):
+    up_to: float  # Tokens, in and out.
+    share: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScoreRules:
+    """The points that each term of the `score` policy is worth."""
+
+    tier: float = 100.0  # For each tier below the ticket's own, where tiers name no points.
+    kinds: Mapping[str, float] = field(default_factory=dict)
+    size: float = 5.0  # Lost for each doubling.
+    age: float = 6.0  # Gained each minute.
+    deadline: float = 20.0  # For one that is due at once.
+    use: float = 100.0  # Lost by a user who has had all the recent service.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,30 +88,60 @@ class WindowRules:
     concurrency: int | None = None
     max_token_gap_s: float | None = None
     max_kv_usage: float | None = None
+    stall_timeout_s: float = 120.0
+    swap_after_s: float | None = None  # Set where the backend holds one model at a time.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Rules:
     policy: str = "fair"
     max_waiting: int = 20_000
     max_waiting_bytes: int = 1 << 30
     max_wait_s: float = 600.0
+    patience_s: float = 60.0  # The time scale on which policies trade age for size or urgency.
+    score: ScoreRules = ScoreRules()
+    lanes: Mapping[str, LaneRules] = field(default_factory=dict)  # Smallest first.
+    tiers: Mapping[str, TierRules] = field(default_factory=lambda: TIERS)  # Highest first.
     backends: Mapping[str, WindowRules] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
     users: Mapping[str, UserRules] = field(default_factory=dict)
-    teams: Mapping[str, TeamRules] = field(default_factory=dict)
+    teams: Mapping[str, Limits] = field(default_factory=dict)
     defaults: UserRules = UserRules()
+
+    @cached_property
+    def levels(self) -> dict[str, int]:
+        """How many tiers are below each."""
+        return {name: len(self.tiers) - 1 - index for index, name in enumerate(self.tiers)}
+
+    @cached_property
+    def reserves(self) -> dict[str, float]:
+        return {name: tier.reserve for name, tier in self.tiers.items() if tier.reserve}
+
+    def tier(self, name: str) -> TierRules:
+        """A running ticket's tier may have been removed since it started."""
+        return self.tiers.get(name, _PLAIN_TIER)
+
+    def above(self, tier: str) -> str | None:
+        return next((higher for higher, lower in pairwise(self.tiers) if lower == tier), None)
+
+    def lane(self, size: float) -> str | None:
+        return next((name for name, lane in self.lanes.items() if size <= lane.up_to), None)
 
     def user(self, name: str) -> UserRules:
         return self.users.get(name, self.defaults)
 
-    def team(self, name: str) -> TeamRules:
-        return self.teams.get(name) or TeamRules()
+    def team(self, name: str) -> Limits:
+        return self.teams.get(name) or Limits()
+
+    def limits(self, user: str) -> list[tuple[Holder, Limits]]:
+        """The user's own, and then their team's."""
+        own = self.user(user)
+        found: list[tuple[Holder, Limits]] = [(Holder("user", user), own)]
+        if own.team is not None:
+            found.append((Holder("team", own.team), self.team(own.team)))
+        return found
 
     def shares(self, user: str, end_user: str | None) -> tuple[Share, ...]:
         """The path to a caller. A user with no team stands beside the teams, as a team of one."""
-        rules = self.user(user)
-        path = (Share(f"user:{user}", rules.weight), Share(end_user or "", 1.0))
-        if rules.team is None:
-            return path
-        return (Share(f"team:{rules.team}", self.team(rules.team).weight), *path)
+        holders = [Share(holder.account, limits.weight) for holder, limits in reversed(self.limits(user))]
+        return (*holders, Share(end_user or "", 1.0))

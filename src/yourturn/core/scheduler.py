@@ -1,25 +1,33 @@
-"""The scheduler: whose turn it is, on which backend.
+"""The scheduler: the life of every ticket, from admission to settlement.
 
-A driver reports what happened, then calls `advance`, which returns the tickets that have started or
-ended. It also calls `advance` a few times a second while tickets wait, since time alone expires them.
+A driver reports what happened, then calls `advance`, which returns the tickets that have started, ended
+or been recalled. It also calls `advance` a few times a second while any ticket is open, since time
+alone expires and promotes them. `now` is in seconds; burst credits last across restarts if it is Unix time.
 """
 
 import itertools
 import math
+from contextlib import suppress
 from dataclasses import replace
 
-from sortedcontainers import SortedDict, SortedKeyList
+from sortedcontainers import SortedDict
 
 from yourturn.core.backend import Backend, Offer
-from yourturn.core.explain import why_expired, why_waiting
+from yourturn.core.credits import Credits
+from yourturn.core.explain import why_expired, why_recalled, why_shed, why_too_late, why_waiting
 from yourturn.core.ledger import Ledger
-from yourturn.core.line import Line
-from yourturn.core.routing import Route, find_route, least_loaded
+from yourturn.core.lobby import Lobby
+from yourturn.core.policies import Score
+from yourturn.core.rates import Rates
+from yourturn.core.replicas import remember
+from yourturn.core.routing import Route, find_route
 from yourturn.core.rules import Rules
+from yourturn.core.stalls import eject_if_stalled
 from yourturn.core.ticket import Ticket, Work
-from yourturn.core.window import Load, Window
+from yourturn.core.tiers import set_deadline
+from yourturn.core.window import Load
 from yourturn.types.errors import NotFound, Refused
-from yourturn.types.reasons import Reason
+from yourturn.types.reasons import Code, Reason
 from yourturn.types.status import BackendState
 from yourturn.types.tickets import Forecast, State, Usage
 
@@ -31,15 +39,13 @@ class Scheduler:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.backends: dict[str, Backend] = {}
-        self.lines: dict[Route, Line] = {}
         self.ledger = Ledger()
+        self.credits = Credits()
         self.open: SortedDict[int, Ticket] = SortedDict()  # Waiting or running, by arrival.
-        self._line_of: dict[Ticket, Line] = {}
+        self._lobby = Lobby(rules, self.ledger)
+        self.lines, self._line_of = self._lobby.lines, self._lobby.line_of
+        self._rates = Rates()
         self._backend_of: dict[Ticket, Backend] = {}
-        self._rota: dict[Line, None] = {}  # Lines with tickets waiting, least recently served first.
-        self._deadlines: SortedKeyList[Ticket, tuple[float, int]] = SortedKeyList(
-            key=lambda ticket: (ticket.deadline_at, ticket.seq)
-        )
         self._changed: list[Ticket] = []
         self._counter = itertools.count(1)
         self._next_sweep_at = 0.0
@@ -48,21 +54,19 @@ class Scheduler:
     # What the operator and the backends report.
 
     def configure(self, rules: Rules, now: float) -> None:
-        """Apply new rules to the tickets that wait. Running ones finish where they are."""
-        before, self.rules = self.rules, rules
+        """Apply new rules to the tickets that wait, which keep their deadlines. Running ones go on."""
+        self.rules = rules
         known, self.backends = self.backends, {}
         for url, window_rules in rules.backends.items():
-            self.backends[url] = known.get(url) or Backend(url, Window(window_rules))
+            self.backends[url] = known.get(url) or Backend(url, window_rules)
             self.backends[url].window.rules = window_rules
-        if rules.policy != before.policy:
-            for line in self.lines.values():
-                line.use_policy(rules.policy)
+        self._lobby.configure(rules)
         self._reroute(now)
 
     def backend_up(self, url: str, offer: Offer, now: float) -> None:
         backend = self.backends[url]
         if backend.state is not BackendState.READY:
-            backend.window.restarted()
+            backend.came_up()
         if backend.state is not BackendState.READY or backend.offer != offer:
             backend.state, backend.offer, backend.detail = BackendState.READY, offer, None
             backend.window.slots = offer.slots
@@ -78,39 +82,71 @@ class Scheduler:
     def backend_load(self, url: str, load: Load, now: float) -> None:
         self.backends[url].window.read(load, now)
 
+    def backend_drained(self, url: str, drained: bool) -> None:
+        """Resuming a backend also ends its rest after a stall."""
+        self.backends[url].drained = drained
+        self.backends[url].health.resting_until = 0.0
+
     # What happens to tickets.
 
-    def hold_bytes(self, user: str, size: int, so_far: int = 0) -> None:
+    def hold_bytes(self, user: str, size: int, now: float, so_far: int = 0) -> None:
         """Count more of an upload against the line's bytes, after the `so_far` of it already counted."""
         self.ledger.add_bytes(user, size)
-        if excess := self.ledger.excess_bytes(user, so_far + size, self.rules):
+        if excess := self._make_room_for_bytes(user, so_far + size, now):
             self.release_bytes(user, size)
-            raise Refused(excess.code, excess.message, self.retry_after_s())
+            raise Refused(excess.code, excess.message, self.retry_after_s(now))
 
     def release_bytes(self, user: str, size: int) -> None:
         self.ledger.add_bytes(user, -size)
 
     def submit(self, ticket: Ticket, now: float) -> None:
-        """Take a ticket in. One that would have to wait beyond a bound fails; an unknown model raises."""
+        """Take a ticket in. One that breaks a limit fails. An unknown model raises."""
         route = self.route(ticket.work)
         ticket.seq, ticket.arrived_at = next(self._counter), now
-        asked_s = math.inf if ticket.max_wait_s is None else ticket.max_wait_s
-        ticket.deadline_at = now + min(asked_s, self.rules.max_wait_s)
+        set_deadline(ticket, self.rules)
         self.open[ticket.seq] = ticket
-        self._enqueue(ticket, route)
+        self._lobby.add(ticket, route, now)
+        line = self._line_of[ticket]
+        if over_rate := self._rates.charge(ticket, line.expected_tokens(ticket), self.rules, now):
+            reason, ticket.retry_after_s = over_rate
+            self.settle(ticket, State.FAILED, now, reason=reason)
+            return
+        if ticket.wants_boost:
+            with suppress(Refused):  # It then waits its turn like any other.
+                self.boost(ticket, now)
         self._dispatch(now)
-        if ticket.state is State.WAITING:
-            if excess := self.ledger.excess(ticket, self.rules):
-                self.settle(ticket, State.FAILED, now, reason=excess)
-            else:
-                self._line_of[ticket].promise(ticket, now)
+        if ticket.state is not State.WAITING:
+            return
+        if refusal := self._admit(ticket, now):
+            self.settle(ticket, State.FAILED, now, reason=refusal)
+        else:
+            line.promise(ticket, now)
+
+    def boost(self, ticket: Ticket, now: float) -> None:
+        """Spend one of its user's credits to move a waiting ticket up a tier, or raise Refused."""
+        if ticket.state is not State.WAITING:
+            raise Refused(
+                Code.CANNOT_BOOST, f"Only a waiting ticket can be boosted. This one is {ticket.state}."
+            )
+        if ticket.boosted_to:
+            raise Refused(Code.CANNOT_BOOST, "This ticket has been boosted already.")
+        if (above := self.rules.above(ticket.standing)) is None:
+            raise Refused(Code.CANNOT_BOOST, f"This ticket is in {ticket.standing}, the highest tier.")
+        self.credits.spend(ticket, self.rules, now)
+        ticket.boosted_to = above
+        self._lobby.refile(ticket, now)
 
     def progress(self, ticket: Ticket, tokens: int, now: float) -> None:
-        """Output tokens have come. The first may open the window, so `advance` should follow it."""
+        """Output has gone to the caller. The first token may open the window, so `advance` should follow it."""
         if ticket.state is not State.RUNNING:
             return
+        backend = self._backend_of[ticket]
+        backend.heard(now)
+        ticket.shown = True
+        if not tokens:
+            return
         if ticket.work.streams:
-            self._backend_of[ticket].window.tokens(ticket, tokens, now)
+            backend.window.tokens(ticket, tokens, self.rules.tier(ticket.tier).max_token_gap_s, now)
         if ticket.first_token_at is None:
             ticket.first_token_at = now
         ticket.last_token_at = now
@@ -132,8 +168,17 @@ class Scheduler:
         if overloaded:
             backend.window.overloaded(ticket, now)
             backend.paused_until = now + _OVERLOAD_PAUSE_S * 2 ** min(ticket.attempts - 1, 4)
-        self._enqueue(ticket, route)
+        self._lobby.add(ticket, route, now)
         self._refile(ticket, now)
+
+    def give_up(self, ticket: Ticket, now: float) -> None:
+        """A recalled ticket has been stopped. It runs again elsewhere, unless its caller has seen output."""
+        if ticket.shown:
+            self.settle(ticket, State.FAILED, now, reason=why_recalled(ticket))
+        elif ticket.state is State.RUNNING:
+            ticket.moved, ticket.promise = True, None
+            ticket.deadline_at += ticket.ran_s(now)  # It did start in time.
+            self.requeue(ticket, now)
 
     def settle(
         self,
@@ -150,22 +195,29 @@ class Scheduler:
         if ticket.state is State.RUNNING:
             self._stop(ticket, state, usage, now)
         else:
-            self._dequeue(ticket).remove(ticket, now)
-            self._tidy_rota(self._line_of[ticket])
+            self._lobby.remove(ticket, now)
             ticket.move_to(state)
         ticket.reason, ticket.ended_at = reason, now
-        del self.open[ticket.seq], self._line_of[ticket]
+        del self.open[ticket.seq]
+        self._lobby.close(ticket)
+        self._rates.close(ticket, now)
+        self.credits.close(ticket)
         self.ledger.close(ticket, now)
         self._changed.append(ticket)
 
     def advance(self, now: float) -> list[Ticket]:
-        """Expire and start what is due. Returns the tickets that started or ended since the last call."""
-        while self._deadlines and (ticket := self._deadlines[0]).deadline_at <= now:
-            reason = why_expired(ticket, self._line_of[ticket], self.backends.values())
+        """Do what is due. Returns the tickets that started, ended or were recalled since the last call."""
+        while ticket := self._lobby.overdue(now):
+            reason = why_expired(ticket, self._line_of[ticket], self.backends.values(), now)
             self.settle(ticket, State.EXPIRED, now, reason=reason)
-        self._dispatch(now)
+        self._lobby.promote(now)
+        for backend in self.backends.values():
+            for ticket in eject_if_stalled(backend, self._line_of, now):
+                ticket.recalled = True
+                self._changed.append(ticket)
         if now >= self._next_sweep_at:
             self._sweep(now)
+        self._dispatch(now)
         changed, self._changed = self._changed, []
         return list(dict.fromkeys(changed))
 
@@ -177,111 +229,111 @@ class Scheduler:
     def outlook(self, ticket: Ticket, now: float) -> tuple[Forecast, Reason]:
         """When a waiting ticket should start, and why it has not."""
         line = self._line_of[ticket]
-        ahead = line.policy.ahead(ticket)
-        return line.forecast(ahead, now), why_waiting(line, ahead, self.backends.values())
+        ahead = line.ahead(ticket, now)
+        reason = why_waiting(ticket, line, ahead, self.ledger, self.backends.values(), now)
+        return line.forecast(ticket, ahead, now), reason
+
+    def score(self, ticket: Ticket, now: float) -> dict[str, float] | None:
+        """A waiting ticket's points, term by term, under the policy that counts them."""
+        policy = self._line_of[ticket].policies[ticket.standing]
+        return policy.terms(ticket, now) if isinstance(policy, Score) else None
 
     def preview(self, ticket: Ticket, now: float) -> Forecast:
         """The forecast that a ticket would get if it were submitted now."""
-        line = self._line(self.route(ticket.work))
-        ticket = replace(
-            ticket, seq=next(self._counter), shares=self.rules.shares(ticket.user, ticket.end_user)
-        )
+        ticket = replace(ticket, seq=next(self._counter), arrived_at=now)
+        set_deadline(ticket, self.rules)
+        line = self._lobby.place(ticket, self.route(ticket.work))
         line.add(ticket)
-        ahead = line.policy.ahead(ticket)
+        ahead = line.ahead(ticket, now)
         line.remove(ticket, now)
-        if not ahead.tickets and any(backend.admits(ticket, now) for backend in line.route.backends):
+        if not ahead.tickets and self._lobby.turns.has_room(ticket, line, now):
             return Forecast(1, 0.0, 0.0)
-        return line.forecast(ahead, now)
+        return line.forecast(ticket, ahead, now)
 
-    def retry_after_s(self, model: str | None = None) -> int:
-        """When to come back: once the backlog has cleared, within what stock SDKs obey."""
-        backlogs = [line.backlog_s() for line in self.lines.values() if model in (None, line.route.model)]
-        known = [seconds for seconds in backlogs if seconds is not None]
-        return min(60, max(1, math.ceil(max(known, default=_RETRY_UNKNOWN_S))))
+    def retry_after_s(self, now: float, refused: Ticket | None = None) -> int:
+        """When to come back: once the cause has gone or the backlog has cleared, within what SDKs obey."""
+        model = refused.model if refused else None
+        backlogs = [line.backlog_s(now) for line in self.lines.values() if model in (None, line.route.model)]
+        seconds = max((seconds for seconds in backlogs if seconds is not None), default=_RETRY_UNKNOWN_S)
+        return min(60, max(1, math.ceil((refused and refused.retry_after_s) or seconds)))
 
     def eta_coverage(self) -> float | None:
         """The share of recent waits that ended within the `eta_max` given on arrival."""
         held = [held for line in self.lines.values() for held in line.calibration.held]
         return sum(held) / len(held) if held else None
 
+    # Admission.
+
+    def _admit(self, ticket: Ticket, now: float) -> Reason | None:
+        """Why a new ticket that cannot start may not wait either. Others are shed only if it may."""
+        ledger, line = self.ledger, self._line_of[ticket]
+        if excess := ledger.excess_waiting(ticket, self.rules):
+            return excess
+        wait_s = line.least_wait_s(ticket, now)
+        if wait_s > ticket.allowed_s and not self._lobby.promotions.awaits(ticket):
+            ticket.retry_after_s = wait_s - ticket.allowed_s
+            return why_too_late(ticket, wait_s)
+        if excess := self._make_room_for_bytes(ticket.user, ticket.work.size_bytes, now):
+            return excess
+        if full := ledger.excess_count(self.rules):
+            if (victim := ledger.crowd.victim(ticket, self.rules)) is ticket:
+                return full
+            self.settle(victim, State.FAILED, now, reason=why_shed(victim, full))
+        return None
+
+    def _make_room_for_bytes(self, user: str, size: int, now: float) -> Reason | None:
+        while (excess := self.ledger.excess_bytes(user, size, self.rules)) and excess.code == Code.LINE_FULL:
+            heavier = self.ledger.holding_more_than(user)
+            if not heavier or not (victim := self.ledger.crowd.last_of(heavier, self.rules)):
+                break
+            self.settle(victim, State.FAILED, now, reason=why_shed(victim, excess))
+        return excess
+
     # The moves between states.
 
-    def _line(self, route: Route) -> Line:
-        if route not in self.lines:
-            self.lines[route] = Line(route, self.rules.policy)
-        return self.lines[route]
-
-    def _enqueue(self, ticket: Ticket, route: Route) -> None:
-        ticket.team = self.rules.user(ticket.user).team
-        ticket.shares = self.rules.shares(ticket.user, ticket.end_user)
-        line = self._line_of[ticket] = self._line(route)
-        line.add(ticket)
-        self._rota.setdefault(line)
-        self._deadlines.add(ticket)
-        self.ledger.count(ticket, +1)
-
-    def _dequeue(self, ticket: Ticket) -> Line:
-        self._deadlines.remove(ticket)
-        self.ledger.count(ticket, -1)
-        return self._line_of[ticket]
-
-    def _tidy_rota(self, line: Line) -> None:
-        if not line.waiting:
-            del self._rota[line]
-
     def _dispatch(self, now: float) -> None:
-        """Lines that share a backend take turns, a request at a time."""
-        while turn := self._next_turn(now):
+        while self.ledger.waiting and (turn := self._lobby.turns.next(now)):
             ticket, backend = turn
-            line = self._dequeue(ticket)
-            line.start(ticket, now)
-            del self._rota[line]
-            if line.waiting:
-                self._rota[line] = None
+            line = self._line_of[ticket]
+            if line.changed_lane(ticket):
+                self._lobby.refile(ticket, now)
+                continue
+            self._lobby.start(ticket, now)
             ticket.move_to(State.RUNNING)
             ticket.backend, ticket.started_at = backend.url, now
             ticket.attempts += 1
             backend.last_sent = next(self._counter)
-            backend.window.sent(ticket, now)
+            backend.sent(ticket, now)
+            remember(ticket, backend, line.route.backends)
             self._backend_of[ticket] = backend
             self.ledger.count(ticket, +1)
             self._changed.append(ticket)
 
-    def _next_turn(self, now: float) -> tuple[Ticket, Backend] | None:
-        for line in self._rota:
-            for ticket in line.candidates(self.ledger.is_newcomer):
-                if with_room := [backend for backend in line.route.backends if backend.admits(ticket, now)]:
-                    return ticket, least_loaded(with_room)
-        return None
-
     def _stop(self, ticket: Ticket, state: State, usage: Usage | None, now: float) -> None:
         self.ledger.count(ticket, -1)
         ticket.move_to(state)
+        ticket.recalled = False
         self._line_of[ticket].stop(ticket, usage, now)
-        self._backend_of.pop(ticket).window.ended(ticket, state is State.DONE, now)
+        self._backend_of.pop(ticket).ended(ticket, state is State.DONE, now)
+        for share in ticket.shares[:-1]:
+            self._lobby.turns.resume(share.name)
 
     def _reroute(self, now: float) -> None:
         for ticket in [ticket for ticket in self.open.values() if ticket.state is State.WAITING]:
             self._refile(ticket, now)
 
     def _refile(self, ticket: Ticket, now: float) -> None:
-        """Move a waiting ticket to where the present rules and backends would put it."""
         try:
-            route = self.route(ticket.work)
+            self._lobby.refile(ticket, now, self.route(ticket.work))
         except NotFound as error:
             self.settle(ticket, State.FAILED, now, reason=error.reason)
-            return
-        line = self._line_of[ticket]
-        if route != line.route or ticket.shares != self.rules.shares(ticket.user, ticket.end_user):
-            self._dequeue(ticket).remove(ticket, now)
-            self._tidy_rota(line)
-            self._enqueue(ticket, route)
 
     def _sweep(self, now: float) -> None:
         self._next_sweep_at = now + 1
         self.ledger.forget(now)
+        self._rates.forget(now)
         for route, line in list(self.lines.items()):
-            line.forget(now)
+            line.sweep(now)
             retired = any(self.backends.get(backend.url) is not backend for backend in route.backends)
             if retired and not line.waiting and not line.running:
                 del self.lines[route]

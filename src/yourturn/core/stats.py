@@ -41,6 +41,29 @@ class Fading:
         self.total *= math.exp(-elapsed_s / span_s)
 
 
+class Shares(Generic[K]):
+    """Each key's part of a sum that fades with time."""
+
+    def __init__(self, half_life_s: float) -> None:
+        self._half_life_s = half_life_s
+        self._amounts: dict[K, float] = {}
+        self._total = 0.0
+        self._faded_at: float | None = None
+
+    def add(self, key: K, amount: float) -> None:
+        self._amounts[key] = self._amounts.get(key, 0.0) + amount
+        self._total += amount
+
+    def of(self, key: K) -> float:
+        return self._amounts[key] / self._total if key in self._amounts else 0.0
+
+    def fade(self, now: float) -> None:
+        """Amounts that have fallen below 1 are dropped."""
+        kept = 1.0 if self._faded_at is None else 0.5 ** ((now - self._faded_at) / self._half_life_s)
+        self._amounts = {key: amount * kept for key, amount in self._amounts.items() if amount * kept >= 1}
+        self._total, self._faded_at = sum(self._amounts.values()), now
+
+
 class Idle(Generic[K]):
     """Tells when state that is out of use can go: after `keep_s`, or sooner when there is too much."""
 

@@ -1,6 +1,7 @@
 """The ticket and its lifecycle."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from yourturn.core.rules import Share
 from yourturn.types.reasons import Reason
@@ -17,6 +18,22 @@ LIFECYCLE: dict[State, set[State]] = {
     State.EXPIRED: set(),
 }
 
+WorkKind = Literal["stream", "reply", "embedding"]
+
+
+class Mark(NamedTuple):
+    """A point in a prompt: a hash of everything up to it, and how many bytes that is."""
+
+    digest: int
+    size: int
+
+
+class Group(NamedTuple):
+    """Tickets with the same claim on a backend's capacity. One that is blocked holds up no other group."""
+
+    tier: str
+    lane: str | None
+
 
 @dataclass(frozen=True, slots=True)
 class Work:
@@ -29,6 +46,11 @@ class Work:
     outputs: int = 1  # Sequences to generate: `n` times the prompts in the body. 0 for embeddings.
     max_output: int | None = None  # Tokens per sequence, where the caller set a limit.
     streams: bool = False  # Whether its tokens will be seen as they come.
+    prefix: tuple[Mark, ...] = ()
+
+    @property
+    def kind(self) -> WorkKind:
+        return "embedding" if not self.outputs else "stream" if self.streams else "reply"
 
 
 @dataclass(slots=True, eq=False)
@@ -42,9 +64,12 @@ class Ticket:
     max_wait_s: float | None = None
     name: str | None = None
     submitter: str | None = None  # The user of the proxy key that spoke for `user`.
+    asked_tier: str | None = None
+    wants_boost: bool = False
 
     state: State = State.WAITING
     reason: Reason | None = None  # Why it ended, unless it ended well.
+    retry_after_s: float | None = None  # Where the cause of a refusal says better than the backlog.
     seq: int = 0  # Order of arrival.
     team: str | None = None
     shares: tuple[Share, ...] = ()
@@ -52,8 +77,17 @@ class Ticket:
     backend: str | None = None
     attempts: int = 0
 
+    tier: str = "standard"  # Its own, a boost included.
+    standing: str = "standard"  # The tier that it waits in: its own, or a higher one by promotion.
+    boosted_to: str | None = None
+    promoted_to: str | None = None
+    spare: bool = False
+    lane: str | None = None
+
     arrived_at: float = 0.0
     deadline_at: float = 0.0
+    has_deadline: bool = False  # Its caller's or its tier's, as against the bound on every wait.
+    promoted_at: float | None = None
     started_at: float | None = None
     first_token_at: float | None = None
     last_token_at: float | None = None
@@ -61,10 +95,22 @@ class Ticket:
 
     prompt_tokens: int = 0  # Estimated.
     tokens_out: int = 0  # Seen so far.
+    size: float = 1.0  # Tokens in and out, as guessed on arrival.
     cost: float = 0.0  # In weighted tokens: expected while it waits, charged once it runs.
     usage: Usage | None = None
     slow_reader: bool = False  # Its pace is its caller's, so it says nothing of the engine's.
     promise: Forecast | None = None  # Made on arrival, to be scored when it starts.
+    shown: bool = False  # Its caller has seen output, so it cannot run again.
+    recalled: bool = False  # From a backend that has stalled. The driver must stop it and `give_up`.
+    moved: bool = False  # It has had its one retry after a stall.
+
+    @property
+    def group(self) -> Group:
+        return Group(self.tier, self.lane)
+
+    @property
+    def allowed_s(self) -> float:
+        return self.deadline_at - self.arrived_at
 
     @property
     def ended(self) -> bool:

@@ -12,26 +12,39 @@ from yourturn.types.reasons import Reason
 from yourturn.types.tickets import State, Usage
 
 _TICK_S = 0.1
+_EPOCH = time.time() - time.monotonic()
 
 
 class Dispatcher:
-    now = staticmethod(time.monotonic)
+    @staticmethod
+    def now() -> float:
+        """Unix time as it was at start-up, running steadily from there."""
+        return _EPOCH + time.monotonic()
 
     def __init__(self, rules: Rules, on_end: Callable[[Ticket], None]) -> None:
         self.scheduler = Scheduler(rules)
         self.register = Register(self.scheduler, self.now)
         self.empty = asyncio.Event()  # Set while no ticket waits or runs.
         self.empty.set()
+        self.credits_changed = asyncio.Event()
         self._on_end = on_end
         self._listeners: dict[Ticket, Callable[[], None]] = {}
         self._tick: asyncio.TimerHandle | None = None
 
     def submit(self, ticket: Ticket, listener: Callable[[], None]) -> None:
-        """`listener` is called each time the ticket starts, and when it ends."""
+        """`listener` is called each time the ticket starts or is recalled, and when it ends."""
         self.scheduler.submit(ticket, self.now())
         self._listeners[ticket] = listener
         self.register.add(ticket)
         self.empty.clear()
+        self.advance()
+
+    def hold_bytes(self, user: str, size: int, so_far: int = 0) -> None:
+        """Any ticket that is shed to make room hears of it at the next tick."""
+        self.scheduler.hold_bytes(user, size, self.now(), so_far)
+
+    def boost(self, ticket: Ticket) -> None:
+        self.scheduler.boost(ticket, self.now())
         self.advance()
 
     def settle(
@@ -55,7 +68,9 @@ class Dispatcher:
                 self._on_end(ticket)
         if not self._listeners:
             self.empty.set()
-        if self.scheduler.ledger.waiting and not self._tick:
+        if self.scheduler.credits.unsaved:
+            self.credits_changed.set()
+        if self._listeners and not self._tick:
             self._tick = asyncio.get_running_loop().call_later(_TICK_S, self._on_tick)
 
     def _on_tick(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ from aiohttp import web
 from yourturn.config.settings import Settings
 from yourturn.core.routing import Route
 from yourturn.core.ticket import Ticket
+from yourturn.core.tiers import find_tier, service_tier
 from yourturn.gateway.caller import Caller
 from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.headers import parse_flag, read_header
@@ -36,11 +38,12 @@ class Gateway:
         self.watches: dict[str, Watch] = {}
         self._retiring: set[asyncio.Task[None]] = set()
         self._stopping = False
+        self.schedules: list[str] = []  # Those in force.
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         self._settings = settings
-        self.scheduler.configure(settings.rules(), self.dispatcher.now())
+        self._apply_rules()
         before = dict(self.watches)
         for url in [url for url, watch in before.items() if watch.settings not in settings.backends]:
             self._retire(url)
@@ -48,6 +51,11 @@ class Gateway:
             if backend.url not in self.watches:
                 self.watches[backend.url] = Watch(backend, self.dispatcher, before.get(backend.url))
         self.dispatcher.advance()
+
+    def check_schedules(self) -> None:
+        if self._settings.active_schedules(time.time()) != self.schedules:
+            self._apply_rules()
+            self.dispatcher.advance()
 
     async def first_look(self) -> None:
         """Give the backends a moment to answer, so that the first requests need not wait for that."""
@@ -58,7 +66,7 @@ class Gateway:
     ) -> web.StreamResponse:
         if endpoint.handling is Handling.QUEUE:
             return await self._queue(request, endpoint, sender)
-        inbound = await receive(request, endpoint, sender, self._settings.requests, self.scheduler)
+        inbound = await receive(request, endpoint, sender, self._settings.requests, self.dispatcher)
         if endpoint.backends:
             urls = list(endpoint.backends)
         elif endpoint.handling is Handling.ASK_MODEL and inbound.work.model:
@@ -87,13 +95,20 @@ class Gateway:
             self._retire(url)
         await asyncio.gather(*self._retiring)
 
+    def _apply_rules(self) -> None:
+        at = time.time()
+        self.schedules = self._settings.active_schedules(at)
+        self.scheduler.configure(self._settings.rules(at), self.dispatcher.now())
+
     async def _queue(
         self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender
     ) -> web.StreamResponse:
         max_wait_s = read_header(request.headers, "X-Queue-Max-Wait", parse_duration)
         wants_updates = read_header(request.headers, "X-Queue-Updates", parse_flag)
+        wants_boost = read_header(request.headers, "X-Queue-Boost", parse_flag)
+        tier = read_header(request.headers, "X-Queue-Tier", partial(find_tier, rules=self.scheduler.rules))
         name = read_header(request.headers, "X-Request-Id", partial(check_name, what="it"))
-        inbound = await receive(request, endpoint, sender, self._settings.requests, self.scheduler)
+        inbound = await receive(request, endpoint, sender, self._settings.requests, self.dispatcher)
         await self._route(inbound)
         if self._stopping:
             raise Refused(_STOPPING.code, _STOPPING.message, retry_after_s=1)
@@ -101,6 +116,8 @@ class Gateway:
         ticket = Ticket(
             f"req_{secrets.token_hex(16)}", user, inbound.work, end_user, max_wait_s, name, sender.account
         )
+        ticket.asked_tier = tier or service_tier(inbound.service_tier, self.scheduler.rules)
+        ticket.wants_boost = bool(wants_boost)
         on_lag = partial(self.scheduler.reader_lags, ticket)
         caller = Caller(request, self._settings.requests.reader_timeout, on_lag)
         await Relay(ticket, inbound, caller, self.dispatcher, self.watches).run(
@@ -114,7 +131,7 @@ class Gateway:
         try:
             return self.scheduler.route(work)
         except NotFound:
-            self.scheduler.hold_bytes(user, work.size_bytes)
+            self.dispatcher.hold_bytes(user, work.size_bytes)
         try:
             await _briefly(watch.look_again() for watch in self.watches.values())
         finally:

@@ -9,10 +9,11 @@ from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from yourturn.config.settings import RequestSettings
-from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import Work
 from yourturn.gateway.body import Body, parse_body
+from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.headers import to_engine
+from yourturn.gateway.prefix import marks
 from yourturn.gateway.routes import Endpoint
 from yourturn.types.errors import Refused
 from yourturn.types.names import tame_name
@@ -42,7 +43,10 @@ class Sender:
 class Inbound:
     """A request that has been read whole."""
 
-    def __init__(self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender, body: Body) -> None:
+    def __init__(
+        self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender, body: Body, *, marked: bool
+    ) -> None:
+        """`marked` asks for the marks that routing among replicas needs."""
         self.method = request.method
         self.endpoint, self.sender = endpoint, sender
         self._body = body
@@ -52,7 +56,9 @@ class Inbound:
         self.named_user = tame_name(body.get("user", str) or body.get("safety_identifier", str) or "")
 
         dialect = endpoint.dialect
-        dialect.drop_priority(body)
+        dialect.set_priority(body, None)
+        self.service_tier = body.get("service_tier", str)
+        body.drop("service_tier")
         model = endpoint.model or body.get("model", str) or None
         if model and len(model) > _LONGEST_MODEL:
             raise Refused(Code.BAD_REQUEST, f"The model's name is over {_LONGEST_MODEL} characters long.")
@@ -64,6 +70,7 @@ class Inbound:
             outputs=dialect.outputs(body),
             max_output=dialect.max_output(body),
             streams=dialect.streams(body),
+            prefix=marks(body, model) if marked and dialect.stream_type else (),
         )
         self._model_in_body = model
         self._asked_for_usage = False
@@ -75,7 +82,7 @@ class Inbound:
         return self.work.streams and self.endpoint.dialect.has_usage_option and not asked
 
     def outbound(
-        self, aliases: Mapping[str, str], *, ask_for_usage: bool = False
+        self, aliases: Mapping[str, str], *, ask_for_usage: bool = False, priority: int | None = None
     ) -> tuple[str, list[tuple[str, str]], bytes]:
         """The target, headers and body for an engine."""
         model = aliases.get(self.work.model or "", self.work.model)
@@ -89,6 +96,7 @@ class Inbound:
         elif self._asked_for_usage:
             self._body.set("stream_options", self._stream_options)
         self._asked_for_usage = ask_for_usage
+        self.endpoint.dialect.set_priority(self._body, priority)
         content, described = self._body.encode()
         headers = to_engine(self._headers, with_credentials=self.sender.shares_credentials) + described
         return self.endpoint.path_for(model) + (f"?{self._query}" if self._query else ""), headers, content
@@ -99,20 +107,20 @@ async def receive(
     endpoint: Endpoint,
     sender: Sender,
     settings: RequestSettings,
-    scheduler: Scheduler,
+    dispatcher: Dispatcher,
 ) -> Inbound:
     """Read and parse a request. Its bytes count against the line's until this returns."""
     chunks: list[bytes] = []
-    user = sender.identify()[0]
+    user, scheduler = sender.identify()[0], dispatcher.scheduler
 
     def keep(chunk: bytes, so_far: int) -> None:
-        scheduler.hold_bytes(user, len(chunk), so_far)
+        dispatcher.hold_bytes(user, len(chunk), so_far)
         chunks.append(chunk)
 
     def parse() -> Inbound:
         needs_json = endpoint.dialect.needs_json and request.method == "POST"
         body = parse_body(b"".join(chunks), request.headers, needs_json=needs_json)
-        return Inbound(request, endpoint, sender, body)
+        return Inbound(request, endpoint, sender, body, marked=len(scheduler.backends) > 1)
 
     try:
         size = await _upload(request, settings, keep)

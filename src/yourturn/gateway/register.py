@@ -66,7 +66,7 @@ class Register:
             kind="request",
             user=ticket.user,
             team=ticket.team,
-            tier="standard",
+            tier=ticket.tier,
             state=ticket.state,
             position=forecast.position if forecast else None,
             eta_s=forecast.eta_s if forecast else None,
@@ -80,6 +80,11 @@ class Register:
             waited_s=round((ticket.started_at or until) - ticket.arrived_at, 3),
             ran_s=round(ticket.ran_s(until), 3) if ticket.started_at else None,
             usage=ticket.usage,
+            max_wait_s=round(ticket.allowed_s, 3),
+            boosted=ticket.boosted_to is not None,
+            promoted_to=ticket.standing if ticket.standing != ticket.tier else None,
+            lane=ticket.lane,
+            score=self._scheduler.score(ticket, until) if ticket.state is State.WAITING else None,
         )
 
     def _has_time(self) -> bool:

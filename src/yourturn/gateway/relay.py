@@ -24,7 +24,6 @@ from yourturn.types.tickets import State, Usage
 _MOST_HELD = 1 << 20  # Of a reply that is not a stream. Holding it whole keeps a failure's status code.
 _TAIL = 4096
 _MOST_OVERLOADS = 8
-_TRY_LATER = (Code.LINE_FULL, Code.USER_LIMIT, Code.EXPIRED, Code.NO_BACKEND, Code.SHUTTING_DOWN)
 
 
 class Relay:
@@ -52,7 +51,7 @@ class Relay:
         ticket, caller = self._ticket, self._caller
         self._dispatcher.submit(ticket, self._on_change)
         try:
-            caller.response.headers["X-Queue-Ticket"] = ticket.id
+            self._describe_ticket()
             postable = ticket.work.streams and self._dialect.stream_type == SSE
             if postable and (wants_updates or ticket.state is State.WAITING):
                 self._updates = asyncio.create_task(
@@ -75,9 +74,17 @@ class Relay:
             self._stop_updates()
             self._settle(State.FAILED, Reason(Code.INTERNAL_ERROR, "The gateway failed. See its log."))
 
+    def _describe_ticket(self) -> None:
+        ticket, headers, scheduler = self._ticket, self._caller.response.headers, self._dispatcher.scheduler
+        headers["X-Queue-Ticket"], headers["X-Queue-Tier"] = ticket.id, ticket.tier
+        if ticket.wants_boost:
+            left = scheduler.credits.left(ticket.user, scheduler.rules, self._dispatcher.now())
+            headers["X-Queue-Boosts-Left"] = str(left or 0)
+
     def _on_change(self) -> None:
         self._turn.set()
-        if self._ticket.ended and self._attempt:  # By a cancel or a shutdown.
+        interrupted = self._ticket.ended or self._ticket.recalled  # By a cancel, a shutdown or a stall.
+        if interrupted and self._attempt and not self._attempt.expired():
             self._attempt.reschedule(0)
 
     async def _take_turn(self) -> None:
@@ -85,6 +92,11 @@ class Relay:
         if ticket.state is State.WAITING:
             self._turn.clear()
             await self._turn.wait()
+            return
+        if ticket.recalled:
+            self._meter = self._meter if ticket.shown else Meter()
+            self._dispatcher.scheduler.give_up(ticket, self._dispatcher.now())
+            self._dispatcher.advance()
             return
         if not (watch := self._watches.get(ticket.backend or "")):  # A reload has just removed it.
             self._requeue()
@@ -106,7 +118,11 @@ class Relay:
     async def _send(self, watch: Watch) -> None:
         adapter, inbound = watch.adapter, self._inbound
         hide_usage = adapter.needs_usage_option and inbound.lacks_usage and not self._usage_rejected
-        outbound = inbound.outbound(self._dispatcher.scheduler.rules.aliases, ask_for_usage=hide_usage)
+        rules, priority = self._dispatcher.scheduler.rules, None
+        if watch.settings.send_priority:
+            level = rules.levels.get(self._ticket.tier, 0)
+            priority = adapter.priority(level, len(rules.tiers), watch.settings.priority_order)
+        outbound = inbound.outbound(rules.aliases, ask_for_usage=hide_usage, priority=priority)
         async with watch.upstream.send(inbound.method, *outbound, reuse=adapter.reuses_connections) as reply:
             if reply.status in (502, 503, 504):
                 watch.doubt()
@@ -140,13 +156,8 @@ class Relay:
         scanner = Scanner(self._dialect, content_type, meter, hide_usage=hide_usage)
         while chunk := await reply.read():
             passed = scanner.feed(chunk)
-            if meter.seen > ticket.tokens_out:
-                first = ticket.first_token_at is None
-                self._dispatcher.scheduler.progress(
-                    ticket, meter.seen - ticket.tokens_out, self._dispatcher.now()
-                )
-                if first:
-                    self._dispatcher.advance()
+            if passed or meter.seen > ticket.tokens_out:
+                self._progress(meter.seen - ticket.tokens_out)
             if passed:
                 self._stop_updates()
                 caller.frame_type = None if scanner.mid_frame else framed
@@ -160,6 +171,8 @@ class Relay:
 
     async def _relay_body(self, reply: Reply, start: bytes, whole: bool) -> None:
         self._stop_updates()
+        if reply.status < 300:
+            self._progress(0)
         await self._open(reply, len(start) if whole else reply.length)
         if whole:
             read_event(self._dialect, start, self._meter)
@@ -168,10 +181,17 @@ class Relay:
             tail, start = start[-_TAIL:], b""
             while chunk := await reply.read():
                 tail = (tail + chunk)[-_TAIL:]
+                self._progress(0)
                 await self._caller.write(chunk)
             if self._dialect.has_tokens:
                 read_tail(tail, self._meter)
         self._finish(start, _answered_with(reply.status) if reply.status >= 300 else None)
+
+    def _progress(self, tokens: int) -> None:
+        first = tokens and self._ticket.first_token_at is None
+        self._dispatcher.scheduler.progress(self._ticket, tokens, self._dispatcher.now())
+        if first:
+            self._dispatcher.advance()
 
     async def _open(self, reply: Reply, length: int | None) -> None:
         ticket = self._ticket
@@ -189,8 +209,11 @@ class Relay:
             await self._caller.write(self._last_bytes)
             await self._caller.close()
             return
-        retry_after_s = self._dispatcher.scheduler.retry_after_s(self._ticket.model)
-        refusal = Refused(reason.code, reason.message, retry_after_s if reason.code in _TRY_LATER else None)
+        refusal = Refused(reason.code, reason.message)
+        if refusal.status in (429, 503):
+            refusal.retry_after_s = self._dispatcher.scheduler.retry_after_s(
+                self._dispatcher.now(), self._ticket
+            )
         await self._caller.refuse(refusal, self._dialect)
 
     def _caller_left(self) -> None:

@@ -88,7 +88,7 @@ class Watch:
         return BackendStatus(
             url=backend.url,
             engine=self._engine,
-            state=backend.state,
+            state=backend.condition(self._dispatcher.now()),
             window=window.size,
             in_flight=window.in_flight,
             signal=window.signal,

@@ -12,6 +12,9 @@ class BackendState(StrEnum):
     READY = "ready"
     LOADING = "loading"
     DOWN = "down"
+    STALLED = "stalled"
+    DRAINING = "draining"
+    DRAINED = "drained"
 
 
 class BackendStatus(msgspec.Struct, frozen=True, kw_only=True):

@@ -37,7 +37,10 @@ class Forecast(msgspec.Struct, frozen=True):
 
 
 class TicketView(msgspec.Struct, frozen=True, kw_only=True):
-    """One piece of work. `id` is None in a list that was read without the right to act on it."""
+    """One piece of work. `id` is None in a list that was read without the right to act on it.
+
+    `score` gives a waiting ticket's points term by term, under the policy of that name.
+    """
 
     id: str | None
     kind: str
@@ -58,6 +61,11 @@ class TicketView(msgspec.Struct, frozen=True, kw_only=True):
     waited_s: float = 0.0
     ran_s: float | None = None
     usage: Usage | None = None
+    max_wait_s: float | None = None
+    boosted: bool = False
+    promoted_to: str | None = None
+    lane: str | None = None
+    score: dict[str, float] | None = None
 
 
 class TicketPage(msgspec.Struct, frozen=True):

@@ -1,10 +1,18 @@
 """The orders in which a line can be served."""
 
-from yourturn.core.policies.base import Ahead, Policy
+from yourturn.core.policies.base import Ahead, Context, Policy
 from yourturn.core.policies.fair import Fair
-from yourturn.core.policies.fifo import Fifo
+from yourturn.core.policies.keyed import Deadline, Fifo, Keyed, Shortest
 from yourturn.core.policies.round_robin import RoundRobin
+from yourturn.core.policies.score import Score
 
-POLICIES: dict[str, type[Policy]] = {"fair": Fair, "round-robin": RoundRobin, "fifo": Fifo}
+POLICIES: dict[str, type[Policy]] = {
+    "fair": Fair,
+    "round-robin": RoundRobin,
+    "fifo": Fifo,
+    "shortest": Shortest,
+    "deadline": Deadline,
+    "score": Score,
+}
 
-__all__ = ["POLICIES", "Ahead", "Policy"]
+__all__ = ["POLICIES", "Ahead", "Context", "Keyed", "Policy", "Score"]

@@ -1,37 +1,52 @@
 """The tree of accounts on which teams, users and end users take turns."""
 
-from collections.abc import Iterator
-from operator import attrgetter
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterator
+from operator import itemgetter
+from typing import NamedTuple
 
 from sortedcontainers import SortedKeyList
 
-from yourturn.core.ticket import Ticket
+from yourturn.core.ticket import Group, Ticket
 
-_BY_RANK = attrgetter("rank")
-_BY_ARRIVAL = attrgetter("seq")
+Rank = tuple[float, int]  # Lowest first. The second part breaks ties, and no two rivals share it.
+_BY_RANK = itemgetter(0)
+
+
+class Entry(NamedTuple):
+    rank: Rank
+    item: "Account | Ticket"
 
 
 class Account:
-    """A team, a user or an end user. Counters are service divided by weight."""
+    """A team, a user or an end user. Counters are service divided by weight.
+
+    Each group of tickets has its own queue, of tickets in a leaf and of children elsewhere. So finding
+    the first ticket of the groups that may start never walks past those that may not.
+    """
 
     __slots__ = (
-        "advanced", "backlog", "children", "drift", "floor", "name", "parent", "queue", "rank",
-        "running", "settled", "tickets", "waiting", "weight",
+        "advanced", "backlog", "children", "counts", "drift", "filed", "floor", "name", "parent", "paused",
+        "queues", "rank", "running", "settled", "waiting", "weight",
     )  # fmt: skip
 
     def __init__(self, name: str, parent: "Account | None") -> None:
         self.name, self.parent = name, parent
         self.weight = 1.0
-        self.settled = 0.0  # For work that has ended.
-        self.advanced = 0.0  # For work that still runs.
-        self.rank = (0.0, 0)  # Its counter and a tie-breaker, as filed in its parent's queue.
+        self.children: dict[str, Account] = {}
+        self.queues: dict[Group, SortedKeyList[Entry, Rank]] = {}  # None is empty.
+        self.filed: dict[Group, Entry] = {}  # Its own entries in its parent's queues.
+        self.paused = False
         self.waiting = self.running = 0
+        self.counts: Counter[Group] = Counter()  # Of what waits.
         self.backlog = 0.0  # The cost of what waits, as guessed on arrival.
         self.drift = 1.0  # How the latest guesses at dispatch compare with those on arrival.
+
+        self.settled = 0.0  # For work that has ended.
+        self.advanced = 0.0  # For work that still runs.
         self.floor = 0.0  # How far service has come among its children. Never falls.
-        self.children: dict[str, Account] = {}
-        self.queue: SortedKeyList[Account, tuple[float, int]] = SortedKeyList(key=_BY_RANK)
-        self.tickets: SortedKeyList[Ticket, int] = SortedKeyList(key=_BY_ARRIVAL)  # In leaves only.
+        self.rank: Rank = (0.0, 0)
 
     @property
     def counter(self) -> float:
@@ -46,10 +61,41 @@ class Account:
             self.children[name] = Account(name, self)
         return self.children[name]
 
-    def front(self) -> Iterator[Ticket]:
-        yield from self.tickets.islice(0, 1)
-        for child in self.queue:
-            yield from child.front()
+    def file(self, group: Group, entry: Entry) -> None:
+        if group not in self.queues:
+            self.queues[group] = SortedKeyList(key=_BY_RANK)
+        self.queues[group].add(entry)
+
+    def unfile(self, group: Group, entry: Entry) -> None:
+        self.queues[group].remove(entry)
+        if not self.queues[group]:
+            del self.queues[group]
+
+    def first(self, groups: Collection[Group]) -> Ticket | None:
+        heads = [queue[0] for group, queue in self.queues.items() if group in groups]
+        item = min(heads).item if heads else None
+        return item.first(groups) if isinstance(item, Account) else item
+
+    def rivals(self, groups: Collection[Group]) -> Iterator["Account"]:
+        """The children that have tickets of these groups waiting, and are not paused, best first."""
+        seen = set()
+        for _, item in heapq.merge(*(queue for group, queue in self.queues.items() if group in groups)):
+            if not isinstance(item, Account):
+                return
+            if item not in seen:
+                seen.add(item)
+                yield item
+
+    def leaves(self, groups: Collection[Group]) -> Iterator["Account"]:
+        for child in self.rivals(groups):
+            yield from child.leaves(groups) if child.children else [child]
+
+    def count(self, groups: Collection[Group]) -> int:
+        return sum(count for group, count in self.counts.items() if group in groups)
+
+    def count_before(self, rank: Rank, groups: Collection[Group]) -> int:
+        """In a leaf."""
+        return sum(queue.bisect_key_left(rank) for group, queue in self.queues.items() if group in groups)
 
     def upward(self) -> Iterator[tuple["Account", "Account"]]:
         """This account and each one above it, paired with its parent."""

@@ -1,50 +1,167 @@
-"""What a line asks of its policy."""
+"""What every policy shares: waiting tickets on a tree of accounts, which a subclass ranks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
 
-from yourturn.core.ticket import Ticket
+from yourturn.core.policies.account import Account, Entry, Rank
+from yourturn.core.rules import Rules
+from yourturn.core.stats import Idle, Shares
+from yourturn.core.ticket import Group, Ticket
 
 
 class Ahead(NamedTuple):
     """The waiting work that goes before a ticket, if nothing else arrives."""
 
-    tickets: int
-    own: int  # How many of them are the same caller's.
-    cost: float
+    tickets: int = 0
+    own: int = 0  # How many of them are the same caller's.
+    cost: float = 0.0
+    higher: int = 0  # How many of them are in higher tiers.
+
+
+@dataclass(slots=True)
+class Context:
+    """What the tiers of one line have in common."""
+
+    rules: Rules
+    size: Callable[[Ticket], float]  # By what has been learned so far.
+    use: Shares[str] = field(default_factory=lambda: Shares(half_life_s=300))  # Of recent service, by user.
 
 
 class Policy(ABC):
-    """Orders waiting tickets. A ticket's `cost` and `shares` stay as they are while it waits here."""
+    """Orders the tickets of one tier. A ticket's `cost`, `group` and `shares` stay put while it waits here."""
+
+    strict: ClassVar[bool] = True  # Whether a higher tier always goes first.
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._root = Account("", None)
+        self._leaves: dict[Ticket, Account] = {}
+        self._entries: dict[Ticket, Entry] = {}
+        self._paused: dict[str, Account] = {}
+        self._idle: Idle[Account] = Idle(keep_s=600)
+
+    def key(self, ticket: Ticket) -> float:
+        """The order among one caller's own tickets, lowest first. Ties go by arrival."""
+        return 0.0
 
     @abstractmethod
-    def add(self, ticket: Ticket) -> None: ...
+    def rank(self, account: Account, head: Entry) -> Rank:
+        """An account's place among its rivals, given the first entry that it holds."""
 
     @abstractmethod
+    def ahead(self, ticket: Ticket, groups: Collection[Group]) -> Ahead: ...
+
+    @property
+    def groups(self) -> Collection[Group]:
+        """Those with a ticket waiting whose user is not paused."""
+        return self._root.queues.keys()
+
+    def add(self, ticket: Ticket) -> None:
+        account, group = self._root, ticket.group
+        for share in ticket.shares:
+            account = account.child(share.name)
+            account.weight = share.weight
+            if not account.waiting:
+                self._returns(account)
+            account.waiting += 1
+            account.counts[group] += 1
+            account.backlog += ticket.cost
+        self._leaves[ticket] = account
+        self._entries[ticket] = Entry((self.key(ticket), ticket.seq), ticket)
+        account.file(group, self._entries[ticket])
+        self._refile(account)
+        self._idle.wake(account)
+
     def remove(self, ticket: Ticket, now: float) -> None:
         """Take out a ticket that leaves without running."""
+        self._refile(self._take(ticket))
+        self._release(ticket, now)
 
-    @abstractmethod
-    def peek(self) -> Ticket:
-        """The ticket whose turn it is. At least one must be waiting."""
+    def peek(self, groups: Collection[Group]) -> Ticket | None:
+        """The ticket of these groups whose turn it is."""
+        return self._root.first(groups)
 
-    @abstractmethod
-    def front(self) -> Iterator[Ticket]:
+    def front(self, groups: Collection[Group]) -> Iterator[Ticket]:
         """The tickets that could be next without passing their own caller's, best first."""
+        return filter(None, (leaf.first(groups) for leaf in self._root.leaves(groups)))
 
-    @abstractmethod
-    def ahead(self, ticket: Ticket) -> Ahead: ...
+    def everything(self, groups: Collection[Group]) -> Ahead:
+        counts = [(leaf.count(groups), leaf.mean_cost) for leaf in self._root.leaves(groups)]
+        return Ahead(sum(count for count, _ in counts), 0, sum(count * cost for count, cost in counts))
 
     def start(self, ticket: Ticket, cost: float, now: float) -> None:
         """Take out a ticket that now runs, at this expected cost."""
-        self.remove(ticket, now)
+        for account, _ in self._take(ticket).upward():
+            account.running += 1
+            account.drift += (cost / ticket.cost - account.drift) / 4
+        self._started(ticket, cost)
+        self._refile(self._leaves[ticket])
 
     def charge(self, ticket: Ticket, cost: float) -> None:  # noqa: B027
         """A running ticket has outgrown its expected cost."""
 
-    def settle(self, ticket: Ticket, cost: float, now: float) -> None:  # noqa: B027
+    def settle(self, ticket: Ticket, cost: float, now: float) -> None:
         """A ticket has stopped running. It may have started under a policy that this one replaced."""
+        if leaf := self._leaves.get(ticket):
+            for account, _ in leaf.upward():
+                account.running -= 1
+            self._settled(ticket, cost)
+            self._refile(leaf)
+            self._release(ticket, now)
 
-    def forget(self, now: float) -> None:  # noqa: B027
-        """Drop what is kept for callers who have long been idle."""
+    def pause(self, ticket: Ticket, name: str) -> None:
+        """Pass over everything under this ticket's account of that name, until `resume`."""
+        above = (parent for _, parent in self._leaves[ticket].upward())
+        account = self._paused[name] = next(account for account in above if account.name == name)
+        account.paused = True
+        self._refile(account)
+
+    def resume(self, name: str) -> None:
+        if account := self._paused.pop(name, None):
+            account.paused = False
+            self._returns(account)
+            self._refile(account)
+
+    def sweep(self, now: float) -> None:
+        """Called about once a second. Drops what is kept for callers who have long been idle."""
+        for leaf in self._idle.expired(now):
+            leaf.prune()
+
+    # For subclasses that keep accounts.
+
+    def _returns(self, account: Account) -> None:  # noqa: B027
+        """An account that was not competing is about to."""
+
+    def _started(self, ticket: Ticket, cost: float) -> None: ...  # noqa: B027
+
+    def _settled(self, ticket: Ticket, cost: float) -> None: ...  # noqa: B027
+
+    def _refile(self, lowest: Account) -> None:
+        """Bring the places of an account, and of those above it, up to date."""
+        for account, parent in lowest.upward():
+            queues = {} if account.paused else account.queues
+            due = {group: Entry(self.rank(account, queue[0]), account) for group, queue in queues.items()}
+            if due != account.filed:
+                for group, entry in account.filed.items():
+                    parent.unfile(group, entry)
+                for group, entry in due.items():
+                    parent.file(group, entry)
+                account.filed = due
+
+    def _take(self, ticket: Ticket) -> Account:
+        leaf, group = self._leaves[ticket], ticket.group
+        leaf.unfile(group, self._entries.pop(ticket))
+        for account, _ in leaf.upward():
+            account.waiting -= 1
+            account.counts[group] -= 1
+            account.backlog -= ticket.cost
+            if not account.waiting:
+                account.backlog, account.drift = 0.0, 1.0
+        return leaf
+
+    def _release(self, ticket: Ticket, now: float) -> None:
+        leaf = self._leaves.pop(ticket)
+        if not leaf.waiting and not leaf.running:
+            self._idle.rest(leaf, now)

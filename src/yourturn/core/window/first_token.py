@@ -62,6 +62,15 @@ class FirstTokenLimit:
     def in_flight(self) -> int:
         return len(self._unstarted) + len(self._streaming)
 
+    @property
+    def unstarted(self) -> int:
+        return len(self._unstarted)
+
+    @property
+    def span_s(self) -> float:
+        """Long enough for anything that has room to have started."""
+        return _HORIZONS * self._horizon_s
+
     def admits(self, now: float, *, slot_is_free: bool, newcomer: bool) -> bool:
         unstarted, tokens = len(self._unstarted), self._unstarted_tokens
         if not unstarted:
@@ -75,18 +84,14 @@ class FirstTokenLimit:
         if slot_is_free and unstarted < _REFILLS and tokens <= max(_FEW_TOKENS, self._started_tokens.total):
             return True
         # One that is overdue may be running with its tokens held back. A newcomer is next in any case.
-        if (
-            newcomer
-            and unstarted == 1
-            and next(iter(self._unstarted)).ran_s(now) > _HORIZONS * self._horizon_s
-        ):
+        if newcomer and unstarted == 1 and next(iter(self._unstarted)).ran_s(now) > self.span_s:
             return True
         # A silent engine is loading a model, or has lost a request. Only another request can tell which.
         return math.log2(max(1.0, (now - self._quiet_since) / _PATIENCE_S)) > unstarted - 1
 
     def elapse(self, busy_s: float) -> None:
-        self._started.fade(busy_s, _HORIZONS * self._horizon_s)
-        self._started_tokens.fade(busy_s, _HORIZONS * self._horizon_s)
+        self._started.fade(busy_s, self.span_s)
+        self._started_tokens.fade(busy_s, self.span_s)
 
     def sent(self, ticket: Ticket, now: float) -> None:
         if not self._unstarted:

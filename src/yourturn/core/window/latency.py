@@ -55,6 +55,7 @@ class _Round:
 class LatencyLimit:
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.tested = False  # Whether a trial has failed, which shows that the limit is near the engine's.
         self._flying: dict[Ticket, None] = {}  # In the order sent.
         self._round = _Round(0.0)
         self._best, self._best_age = math.inf, 0  # Latency per unit of work, and its age in rounds.
@@ -114,6 +115,7 @@ class LatencyLimit:
             larger_pays = math.log(throughput / was) / math.log(self.limit / limit) >= _WORTHWHILE
             if larger_pays != self._rising:
                 self.limit, self._rising = limit, not self._rising
+                self.tested = True
                 self._rest, self._next_rest = self._next_rest, min(_LONGEST_REST, 2 * self._next_rest)
                 return
             self._next_rest = 1

@@ -8,12 +8,14 @@ from collections import defaultdict
 
 from yourturn.core.rules import WindowRules
 from yourturn.core.ticket import Ticket
+from yourturn.core.window.capacity import Capacity
 from yourturn.core.window.gauge import GaugeLimit, Load
-from yourturn.core.window.guards import TokenGapGuard, kv_ceiling
+from yourturn.core.window.guards import SpareGuard, TokenGapGuard, kv_ceiling
 from yourturn.core.window.opaque import OpaqueLimit
 from yourturn.types.reasons import Code
 
 _FIRST_LIMIT = 4
+_STRETCH = 8  # One request in this many may be over a learned limit, to stay with its cache.
 
 
 class Window:
@@ -21,6 +23,9 @@ class Window:
         self.rules = rules
         self.slots: int | None = None  # As the engine reports them.
         self.in_flight = 0
+        self.spare = SpareGuard()
+        self._capacity = Capacity()
+        self._stretched: set[Ticket] = set()
         self._gauge = GaugeLimit(_FIRST_LIMIT)
         self._models: defaultdict[str | None, OpaqueLimit] = defaultdict(lambda: OpaqueLimit(_FIRST_LIMIT))
         self._last_model: str | None = None
@@ -33,6 +38,11 @@ class Window:
     @property
     def fixed(self) -> int | None:
         return self.rules.concurrency or self.slots
+
+    @property
+    def capacity(self) -> int | None:
+        """How many requests run at once when the engine is full, if that is known."""
+        return self.fixed or self._capacity.known
 
     @property
     def load(self) -> Load | None:
@@ -65,30 +75,38 @@ class Window:
             return False
         if self.fixed:
             return self.in_flight < self.fixed
-        model = self._models[ticket.model]
-        if load := self.load:
-            under_limit = self.in_flight < self._gauge.limit
-            self._turned_away |= not under_limit
-            if not model.shows_tokens(ticket):
-                return under_limit
-            # A gauge may be seconds old, and is blind to prompt sizes. Our own streams are neither, so
-            # they set the pace, and the gauge's limit binds them only while it shows a queue.
-            if load.waiting and not under_limit:
-                return False
-        return model.admits(ticket, now)
+        if self._has_room(ticket, now):
+            return True
+        self._note_full(ticket, now)
+        return False
+
+    def can_stretch(self) -> bool:
+        return not self.fixed and not self.guard() and len(self._stretched) <= self.in_flight // _STRETCH
+
+    def share_binds(self, now: float) -> None:
+        """Work is being held to its share of `capacity`."""
+        self._capacity.holds_back(now)
 
     def sent(self, ticket: Ticket, now: float) -> None:
         self._elapse(now)
+        if ticket.work.prefix and not self.fixed and not self._has_room(ticket, now):
+            self._stretched.add(ticket)
         self.in_flight += 1
+        self.spare.running += ticket.spare
         self._last_model = ticket.model
         self._models[ticket.model].sent(ticket, now)
 
-    def tokens(self, ticket: Ticket, count: int, now: float) -> None:
+    def tokens(self, ticket: Ticket, count: int, tier_gap_s: float | None, now: float) -> None:
         """Tokens have come. `ticket.last_token_at` still tells when the ones before them did."""
         self._models[ticket.model].tokens(ticket, now)
-        if self.rules.max_token_gap_s and ticket.last_token_at is not None and not ticket.slow_reader:
-            gap_s = now - ticket.last_token_at
-            self._gap.observe(gap_s, count, self.rules.max_token_gap_s, self.in_flight, now)
+        if ticket.last_token_at is None:
+            self._stretched.discard(ticket)
+        elif not ticket.slow_reader:
+            gap_s, max_gap_s = now - ticket.last_token_at, self.rules.max_token_gap_s
+            if max_gap_s:
+                self._gap.observe(gap_s, count, max_gap_s, self.in_flight, now)
+            if not ticket.spare:
+                self.spare.observe(gap_s, count, tier_gap_s or max_gap_s, now)
 
     def reader_lags(self, ticket: Ticket) -> None:
         self._models[ticket.model].streams.discount(ticket)
@@ -97,6 +115,8 @@ class Window:
         """Only a request that `finished` is evidence: a quick failure must not look like spare capacity."""
         self._elapse(now)
         self.in_flight -= 1
+        self.spare.running -= ticket.spare
+        self._stretched.discard(ticket)
         if finished:
             self._gauge.finished()
         self._models[ticket.model].ended(ticket, finished, now)
@@ -126,8 +146,32 @@ class Window:
 
     def restarted(self) -> None:
         """The engine has been away, and may be back with fewer slots."""
+        self._capacity = Capacity()
         for model in self._models.values():
             model.streams.most_streaming = 0
+
+    def _has_room(self, ticket: Ticket, now: float) -> bool:
+        model = self._models[ticket.model]
+        if load := self.load:
+            under_limit = self.in_flight < self._gauge.limit
+            self._turned_away |= not under_limit
+            if not model.shows_tokens(ticket):
+                return under_limit
+            # A gauge may be seconds old, and is blind to prompt sizes. Our own streams are neither, so
+            # they set the pace, and the gauge's limit binds them only while it shows a queue.
+            if load.waiting and not under_limit:
+                return False
+        return model.admits(ticket, now)
+
+    def _note_full(self, ticket: Ticket, now: float) -> None:
+        model, load = self._models[ticket.model], self.load
+        if model.shows_tokens(ticket):
+            running = self.in_flight - model.streams.unstarted
+        elif load:
+            running = load.ours_running(self.in_flight) if load.waiting else 0
+        else:
+            running = self.in_flight if model.latency.tested else 0
+        self._capacity.full(running, max(1.0, model.streams.span_s), now)
 
     def _ceilings(self) -> dict[Code, int]:
         ceilings = {}

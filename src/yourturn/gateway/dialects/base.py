@@ -59,8 +59,11 @@ class Dialect:
     def max_output(self, body: Body) -> int | None:
         return next((limit for name in self.output_limits if (limit := body.count(name))), None)
 
-    def drop_priority(self, body: Body) -> None:
+    def set_priority(self, body: Body, priority: int | None) -> None:
+        """Put in the engine's own priority field, or take it out."""
         body.drop("priority")
+        if priority is not None and self.needs_json:
+            body.set("priority", priority)
 
     def read(self, event: bytes, meter: Meter) -> bool:
         """Take in one event, or a whole reply. True if it holds nothing but usage. May raise ValueError."""

@@ -82,6 +82,14 @@ class Adapter:
     overload_statuses: ClassVar[frozenset[int]] = frozenset()
     reuses_connections: ClassVar[bool] = True
     needs_usage_option: bool = True  # Whether a stream reports its tokens only under `include_usage`.
+    priority_order: ClassVar[str | None] = None  # Of its own priority scheduling, where it has any.
+    first_priority: ClassVar[int] = 0
+
+    def priority(self, level: int, levels: int, order: str | None) -> int | None:
+        """A tier in the engine's sense. `level` is how many of the `levels` tiers are below it."""
+        if (order := order or self.priority_order) is None:
+            return None
+        return level if order == "high-first" else self.first_priority + levels - 1 - level
 
     async def recognizes(self, probe: Probe) -> bool:
         return True

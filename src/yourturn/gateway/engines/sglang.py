@@ -19,6 +19,7 @@ class _Loads(msgspec.Struct):
 
 class SGLang(Adapter):
     name = "sglang"
+    priority_order = "high-first"
     apis = frozenset({"openai", "anthropic", "ollama"})
     health_path = "/ready"  # Its /health generates a token.
     overload_statuses = frozenset({503})

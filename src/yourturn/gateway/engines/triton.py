@@ -11,6 +11,8 @@ from yourturn.types.status import BackendState
 
 class Triton(Adapter):
     name = "triton"
+    priority_order = "low-first"
+    first_priority = 1  # 0 means the model's default level.
     apis = frozenset({"kserve"})
     overload_statuses = frozenset({503})
 

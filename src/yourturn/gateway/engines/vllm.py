@@ -5,6 +5,7 @@ from yourturn.gateway.engines.base import Adapter, Probe
 
 class Vllm(Adapter):
     name = "vllm"
+    priority_order = "low-first"
     apis = frozenset({"openai", "anthropic"})
     overload_statuses = frozenset({503})
 

@@ -1,0 +1,22 @@
+"""What every section of the settings is made of."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+Duration = Annotated[float, Meta(title="duration", description="Seconds, or like 150ms, 30s, 2h, 7d.")]
+Size = Annotated[int, Meta(title="size", description="Bytes, or like 512K, 32M, 10GiB.")]
+Count = Annotated[int, Meta(ge=0)]
+Weight = Annotated[float, Meta(ge=0.001, le=1_000_000)]
+Positive = Annotated[int, Meta(ge=1)]
+Fraction = Annotated[float, Meta(gt=0, le=1)]
+Points = Annotated[float, Meta(ge=-1_000_000, le=1_000_000)]
+Words = Annotated[list[str], Meta(title="words", description="A list, or one line with commas.")]
+
+
+class Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    def _require_positive(self, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) == 0:
+                raise ValueError(f"{name} must be more than 0")

@@ -1,0 +1,55 @@
+"""Burst credits. Each one that is spent comes back a period later."""
+
+from bisect import bisect_right
+
+from yourturn.core.rules import Boosts, Rules
+from yourturn.core.ticket import Ticket
+from yourturn.types.errors import Refused
+from yourturn.types.reasons import Code
+from yourturn.types.units import show_duration
+
+
+class Credits:
+    """A driver that outlives itself loads `spent`, and stores the accounts named in `unsaved`."""
+
+    def __init__(self) -> None:
+        self.spent: dict[str, list[float]] = {}  # When, by account.
+        self.unsaved: set[str] = set()
+        self._paid: dict[Ticket, tuple[str, float]] = {}
+
+    def left(self, user: str, rules: Rules, now: float) -> int | None:
+        """The user's own and their team's together. None where neither has an allowance."""
+        purses = self._purses(user, rules, now)
+        return sum(max(0, boosts.credits - len(out)) for _, boosts, out in purses) if purses else None
+
+    def spend(self, ticket: Ticket, rules: Rules, now: float) -> None:
+        """From the user's own credits first. Raises Refused if there is none."""
+        purses = self._purses(ticket.user, rules, now)
+        for account, boosts, out in purses:
+            if len(out) < boosts.credits:
+                self.spent[account] = sorted([*out, now])
+                self.unsaved.add(account)
+                self._paid[ticket] = account, now
+                return
+        message = f"{ticket.user} has no burst credits. An admin can grant some with the setting `boosts`."
+        if purses:
+            back_s = min(out[-boosts.credits] + boosts.period_s for _, boosts, out in purses) - now
+            message = f"{ticket.user} has no burst credit left. One comes back in {show_duration(back_s)}."
+        raise Refused(Code.CANNOT_BOOST, message)
+
+    def close(self, ticket: Ticket) -> None:
+        """A ticket that never started has bought nothing, so its credit goes back."""
+        if paid := self._paid.pop(ticket, None):
+            account, at = paid
+            if ticket.started_at is None and at in self.spent[account]:
+                self.spent[account].remove(at)
+                self.unsaved.add(account)
+
+    def _purses(self, user: str, rules: Rules, now: float) -> list[tuple[str, Boosts, list[float]]]:
+        purses = []
+        for holder, limits in rules.limits(user):
+            if limits.boosts and limits.boosts.credits:
+                times = self.spent.get(holder.account, [])
+                out = times[bisect_right(times, now - limits.boosts.period_s) :]
+                purses.append((holder.account, limits.boosts, out))
+        return purses

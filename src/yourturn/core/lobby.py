@@ -1,0 +1,93 @@
+"""Every waiting ticket: in its line, in the totals, and on the calendars that expire and promote it."""
+
+from sortedcontainers import SortedKeyList
+
+from yourturn.core.ledger import Ledger
+from yourturn.core.line import Line
+from yourturn.core.routing import Route
+from yourturn.core.rules import Rules
+from yourturn.core.ticket import Ticket
+from yourturn.core.tiers import Promotions, tiers_of
+from yourturn.core.turns import Turns
+
+
+class Lobby:
+    def __init__(self, rules: Rules, ledger: Ledger) -> None:
+        self.lines: dict[Route, Line] = {}
+        self.line_of: dict[Ticket, Line] = {}  # A ticket keeps its line until it ends.
+        self.turns = Turns(ledger)
+        self.promotions = Promotions()
+        self._rules, self._ledger = rules, ledger
+        self._deadlines: SortedKeyList[Ticket, tuple[float, int]] = SortedKeyList(
+            key=lambda ticket: (ticket.deadline_at, ticket.seq)
+        )
+
+    def configure(self, rules: Rules) -> None:
+        """Every waiting ticket must then be refiled."""
+        self._rules = rules
+        self.turns.resume()
+        for line in self.lines.values():
+            line.configure(rules)
+
+    def place(self, ticket: Ticket, route: Route) -> Line:
+        """Work out where a ticket belongs."""
+        rules = self._rules
+        ticket.team = rules.user(ticket.user).team
+        ticket.shares = rules.shares(ticket.user, ticket.end_user)
+        ticket.tier, ticket.standing = tiers_of(ticket, rules)
+        ticket.spare = rules.tier(ticket.standing).spare
+        if route not in self.lines:
+            self.lines[route] = Line(route, rules)
+        return self.lines[route]
+
+    def add(self, ticket: Ticket, route: Route, now: float) -> None:
+        line = self.line_of[ticket] = self.place(ticket, route)
+        line.add(ticket)
+        self.turns.waits(line, now)
+        self._deadlines.add(ticket)
+        self.promotions.add(ticket, self._rules)
+        self._ledger.count(ticket, +1)
+
+    def remove(self, ticket: Ticket, now: float) -> None:
+        line = self._strike(ticket)
+        line.remove(ticket, now)
+        self.turns.left(line, now, served=False)
+
+    def start(self, ticket: Ticket, now: float) -> None:
+        line = self._strike(ticket)
+        line.start(ticket, now)
+        self.turns.left(line, now, served=True)
+
+    def close(self, ticket: Ticket) -> None:
+        del self.line_of[ticket]
+        self.promotions.release(ticket)
+
+    def refile(self, ticket: Ticket, now: float, route: Route | None = None) -> None:
+        """Move a waiting ticket to where the present rules, and its boost or promotion, would put it."""
+        rules, line = self._rules, self.line_of[ticket]
+        if (
+            (route or line.route) != line.route
+            or ticket.shares != rules.shares(ticket.user, ticket.end_user)
+            or (ticket.tier, ticket.standing) != tiers_of(ticket, rules)
+            or line.changed_lane(ticket)
+        ):
+            self.remove(ticket, now)
+            self.add(ticket, route or line.route, now)
+        else:
+            ticket.spare = rules.tier(ticket.standing).spare
+            self.promotions.remove(ticket)
+            self.promotions.add(ticket, rules)
+
+    def promote(self, now: float) -> None:
+        while ticket := self.promotions.take_due(now):
+            ticket.promoted_to, ticket.promoted_at = self._rules.above(ticket.standing), now
+            self.refile(ticket, now)
+
+    def overdue(self, now: float) -> Ticket | None:
+        return self._deadlines[0] if self._deadlines and self._deadlines[0].deadline_at <= now else None
+
+    def _strike(self, ticket: Ticket) -> Line:
+        self._deadlines.remove(ticket)
+        self.promotions.remove(ticket)
+        self._ledger.count(ticket, -1)
+        return self.line_of[ticket]

@@ -1,0 +1,43 @@
+"""Dividing a backend's capacity: what is reserved for tiers, and how much each lane may take."""
+
+import math
+from collections import Counter
+
+from yourturn.core.rules import Rules
+from yourturn.core.ticket import Group, Ticket
+from yourturn.core.window import Window
+from yourturn.types.reasons import Code
+
+
+class Partition:
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._tiers: Counter[str] = Counter()
+        self._lanes: Counter[str | None] = Counter()
+
+    def count(self, ticket: Ticket, sign: int) -> None:
+        self._tiers[ticket.tier] += sign
+        self._lanes[ticket.lane] += sign
+
+    def owed(self, tier: str, rules: Rules) -> int:
+        """How much of its reserve a tier is not using."""
+        capacity = self._window.capacity or self._window.size
+        return max(0, math.ceil(rules.tier(tier).reserve * capacity - 1e-9) - self._tiers[tier])
+
+    def lane_full(self, name: str | None, rules: Rules) -> bool:
+        lane, capacity = rules.lanes.get(name or ""), self._window.capacity
+        if lane is None or lane.share >= 1 or capacity is None:
+            return False
+        return self._lanes[name] >= max(1, int(lane.share * capacity + 1e-9))
+
+    def bars(self, group: Group, rules: Rules) -> Code | None:
+        """Why a ticket of this group may not start here, even if the engine has room."""
+        if (capacity := self._window.capacity) is None:
+            return None
+        if self.lane_full(group.lane, rules):
+            return Code.LANE_FULL
+        level = rules.levels[group.tier]
+        kept = sum(self.owed(tier, rules) for tier in rules.reserves if rules.levels[tier] > level)
+        if kept and self._window.in_flight + min(kept, capacity - 1) >= capacity:
+            return Code.RESERVED
+        return None

@@ -1,0 +1,85 @@
+"""Who gives way when the line is full."""
+
+from sortedcontainers import SortedDict, SortedList
+
+from yourturn.core.rules import Rules
+from yourturn.core.ticket import Ticket
+
+
+class _Piles:
+    """Counts by name, with the largest at hand."""
+
+    def __init__(self) -> None:
+        self._loads: dict[str, tuple[float, str]] = {}
+        self._ranking: SortedList[tuple[float, str]] = SortedList()
+
+    def set(self, name: str, load: float) -> None:
+        if name in self._loads:
+            self._ranking.remove(self._loads.pop(name))
+        if load:
+            self._loads[name] = load, name
+            self._ranking.add((load, name))
+
+    def heaviest(self, rather: str | None = None) -> str | None:
+        """A tie goes to `rather`."""
+        if not self._ranking:
+            return None
+        load, name = self._ranking[-1]
+        return rather if rather in self._loads and self._loads[rather][0] == load else name
+
+
+class Crowd:
+    """Waiting tickets by their own tier, user and end user."""
+
+    def __init__(self) -> None:
+        self._users: dict[str, _Piles] = {}
+        self._counts: dict[tuple[str, str], int] = {}
+        self._end_users: dict[tuple[str, str], _Piles] = {}
+        self._tickets: dict[tuple[str, str, str], SortedDict[int, Ticket]] = {}
+
+    def count(self, ticket: Ticket, sign: int) -> None:
+        user, end_user = (ticket.tier, ticket.user), (ticket.tier, ticket.user, ticket.end_user or "")
+        if end_user not in self._tickets:
+            self._tickets[end_user] = SortedDict()
+        if user not in self._counts:
+            self._counts[user], self._end_users[user] = 0, _Piles()
+        if ticket.tier not in self._users:
+            self._users[ticket.tier] = _Piles()
+        tickets = self._tickets[end_user]
+        if sign > 0:
+            tickets[ticket.seq] = ticket
+        else:
+            del tickets[ticket.seq]
+        self._counts[user] += sign
+        self._users[ticket.tier].set(ticket.user, self._counts[user] / ticket.shares[-2].weight)
+        self._end_users[user].set(end_user[-1], len(tickets))
+        if not tickets:
+            del self._tickets[end_user]
+        if not self._counts[user]:
+            del self._counts[user], self._end_users[user]
+
+    def victim(self, newcomer: Ticket, rules: Rules) -> Ticket:
+        """The newest ticket of the heaviest user in the lowest tier.
+
+        A newcomer with nothing else waiting is passed over while any tier's heaviest user has more.
+        """
+        spared = False
+        for tier in reversed(list(rules.tiers)):
+            user = self._users[tier].heaviest(newcomer.user) if tier in self._users else None
+            if user is None:
+                continue
+            ticket = self._newest(tier, user, newcomer)
+            if self._counts[tier, user] > 1 or not (spared or ticket is newcomer):
+                return ticket
+            spared = True
+        return newcomer
+
+    def last_of(self, user: str, rules: Rules) -> Ticket | None:
+        """The ticket that this user would miss least."""
+        tier = next((tier for tier in reversed(list(rules.tiers)) if (tier, user) in self._counts), None)
+        return None if tier is None else self._newest(tier, user)
+
+    def _newest(self, tier: str, user: str, newcomer: Ticket | None = None) -> Ticket:
+        rather = newcomer.end_user or "" if newcomer and newcomer.user == user else None
+        end_user = self._end_users[tier, user].heaviest(rather) or ""
+        return self._tickets[tier, user, end_user].peekitem()[1]

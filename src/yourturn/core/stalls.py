@@ -1,0 +1,34 @@
+"""Ejecting a replica that holds work and produces nothing."""
+
+from collections.abc import Mapping
+
+from yourturn.core.backend import Backend
+from yourturn.core.line import Line
+from yourturn.core.ticket import Ticket
+
+_OVERRUN = 3  # A request that shows nothing until it ends may take this many times what was expected.
+
+
+def eject_if_stalled(backend: Backend, line_of: Mapping[Ticket, Line], now: float) -> list[Ticket]:
+    """Returns the tickets to take back from it.
+
+    A stall looks like a slow model load or a very long reply, so a backend is ejected only when another
+    can take its work, and a ticket that has been moved once is left to finish.
+    """
+    silent_s = backend.health.silent_s(now)
+    if silent_s < backend.window.rules.stall_timeout_s or now < backend.health.resting_until:
+        return []
+    unseen = [ticket for ticket in backend.tickets if not ticket.work.streams]
+    if any(ticket.slow_reader for ticket in backend.tickets) or any(
+        silent_s < _OVERRUN * line_of[ticket].expected_s(ticket) for ticket in unseen
+    ):
+        return []
+    recalled = [
+        ticket
+        for ticket in backend.tickets
+        if (ticket.shown or not ticket.moved)
+        and any(other is not backend and not other.health.ejections for other in line_of[ticket].serving(now))
+    ]
+    if recalled:
+        backend.health.eject(now)
+    return recalled

@@ -1,0 +1,118 @@
+"""Which tier a ticket waits in, for how long, and when it moves up."""
+
+import math
+from typing import NamedTuple
+
+from sortedcontainers import SortedList
+
+from yourturn.core.rules import Rules
+from yourturn.core.ticket import Ticket
+
+_NEAR = 0.5  # A deadline is near once this much of the wait that it allows has gone.
+
+
+def find_tier(name: str, rules: Rules) -> str:
+    """In any letter case. Raises ValueError."""
+    tiers = {tier.lower(): tier for tier in rules.tiers}
+    if name in rules.tiers or name.lower() in tiers:
+        return name if name in rules.tiers else tiers[name.lower()]
+    raise ValueError(f"there is no tier {name[:64]!r}; tiers: {', '.join(rules.tiers)}")
+
+
+def service_tier(name: str | None, rules: Rules) -> str | None:
+    """The tier for OpenAI's `service_tier`. `auto`, `default` and the like leave it to the user's settings."""
+    if name in rules.tiers:
+        return name
+    tiers = list(rules.tiers)
+    return {"priority": tiers[0], "fast": tiers[0], "scale": tiers[0], "flex": tiers[-1]}.get(name or "")
+
+
+def tiers_of(ticket: Ticket, rules: Rules) -> tuple[str, str]:
+    """A ticket's own tier, and the one that it waits in. Names that the rules have lost count for nothing."""
+    user, levels = rules.user(ticket.user), rules.levels
+    own = ticket.asked_tier if ticket.asked_tier in levels else user.tier
+    own = min(own, user.max_tier, key=levels.__getitem__)
+    own = max(own, ticket.boosted_to or own, key=lambda name: levels.get(name, -1))
+    return own, max(own, ticket.promoted_to or own, key=lambda name: levels.get(name, -1))
+
+
+def set_deadline(ticket: Ticket, rules: Rules) -> None:
+    """A tier's deadline is for callers who name none. They may name any up to the longest on offer."""
+    tier_s = rules.tier(tiers_of(ticket, rules)[0]).max_wait_s
+    if ticket.max_wait_s is not None:
+        allowed_s = min(ticket.max_wait_s, max(rules.max_wait_s, tier_s or 0.0))
+    else:
+        allowed_s = rules.max_wait_s if tier_s is None else tier_s
+    ticket.deadline_at = ticket.arrived_at + allowed_s
+    ticket.has_deadline = ticket.max_wait_s is not None or tier_s is not None
+
+
+def _promotion_time(ticket: Ticket, rules: Rules) -> float:
+    if (above := rules.above(ticket.standing)) is None:
+        return math.inf
+    tier, times = rules.tier(ticket.standing), [math.inf]
+    if tier.promote_after_s is not None:
+        times.append((ticket.promoted_at or ticket.arrived_at) + tier.promote_after_s)
+    if ticket.promoted_to is None and ticket.boosted_to is None:
+        if tier.max_wait_s is not None:
+            times.append(ticket.arrived_at + _NEAR * tier.max_wait_s)
+        may_rise = rules.levels[above] <= rules.levels[rules.user(ticket.user).max_tier]
+        if ticket.max_wait_s is not None and may_rise:
+            times.append(ticket.arrived_at + _NEAR * ticket.allowed_s)
+    return min(times)
+
+
+class _Due(NamedTuple):
+    at: float
+    seq: int
+    ticket: Ticket
+
+
+class Promotions:
+    """Each user has one promotion, which a ticket holds until it ends. So a flood cannot rise as a flood."""
+
+    def __init__(self) -> None:
+        self._due: dict[Ticket, _Due] = {}
+        self._by_user: dict[str, SortedList[_Due]] = {}
+        self._holders: dict[str, Ticket] = {}
+        self._elected: dict[str, _Due] = {}  # The one ticket of each user that may rise next.
+        self._calendar: SortedList[_Due] = SortedList()
+
+    def add(self, ticket: Ticket, rules: Rules) -> None:
+        if (at := _promotion_time(ticket, rules)) < ticket.deadline_at:
+            self._due[ticket] = _Due(at, ticket.seq, ticket)
+            self._by_user.setdefault(ticket.user, SortedList()).add(self._due[ticket])
+            self._elect(ticket.user)
+
+    def remove(self, ticket: Ticket) -> None:
+        if due := self._due.pop(ticket, None):
+            self._by_user[ticket.user].remove(due)
+            if not self._by_user[ticket.user]:
+                del self._by_user[ticket.user]
+            self._elect(ticket.user)
+
+    def release(self, ticket: Ticket) -> None:
+        if self._holders.get(ticket.user) is ticket:
+            del self._holders[ticket.user]
+            self._elect(ticket.user)
+
+    def awaits(self, ticket: Ticket) -> bool:
+        """Whether it is sure to be promoted if it goes on waiting."""
+        return ticket in self._due and self._elected.get(ticket.user) is self._due[ticket]
+
+    def take_due(self, now: float) -> Ticket | None:
+        if not self._calendar or self._calendar[0].at > now:
+            return None
+        ticket = self._calendar[0].ticket
+        self._holders[ticket.user] = ticket
+        self.remove(ticket)
+        return ticket
+
+    def _elect(self, user: str) -> None:
+        if before := self._elected.pop(user, None):
+            self._calendar.remove(before)
+        if user in self._by_user:
+            due = self._due.get(self._holders[user]) if user in self._holders else self._by_user[user][0]
+            if due:
+                self._elected[user] = due
+                self._calendar.add(due)
