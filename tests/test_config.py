@@ -5,6 +5,7 @@ from typing import get_args
 import jsonschema
 import pytest
 import yaml
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from yourturn.cli.app import app
@@ -66,7 +67,8 @@ def test_the_example_is_valid_in_full_and_names_every_setting(load, monkeypatch)
     assert {name for part in schema["$defs"].values() for name in part["properties"]} <= set(
         re.findall(r"(\w+):", EXAMPLE)
     )
-    assert load(full).requests == Settings().requests and load(full).shutdown == Settings().shutdown
+    assert replace(load(full).requests, lanes=None) == Settings().requests
+    assert load(full).shutdown == Settings().shutdown
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable, Y
 from yourturn.types.history import HistoryRow, UsageReport, UsageRow
 from yourturn.types.keys import Key, NewKey
 from yourturn.types.reasons import Reason
-from yourturn.types.status import BackendStatus, Reloaded, Status, UserStatus
+from yourturn.types.status import BackendStatus, Reloaded, Status, TierStatus, UserStatus
 from yourturn.types.tickets import Forecast, State, Usage
 from yourturn.types.tickets import TicketView as Ticket
 
@@ -25,6 +25,7 @@ __all__ = [
     "State",
     "Status",
     "Ticket",
+    "TierStatus",
     "Unreachable",
     "Usage",
     "UsageReport",

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.scheduler import Bench
 from yourturn.core.policies import POLICIES
+from yourturn.core.rules import ScoreRules
 from yourturn.core.ticket import Ticket, Work
 from yourturn.simulate.engine import PRESETS
 from yourturn.simulate.replay import Call, Replay
@@ -38,7 +39,7 @@ def test_the_wait_is_unknown_until_something_has_finished():
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_positions_are_the_order_of_service(policy):
-    bench = warm_bench(policy=policy)
+    bench = warm_bench(policy=policy, score=ScoreRules(use=0))  # Service to come moves that term.
     _, *waiting = (bench.submit(user) for user in "xaaaaaabbbcc")
     by_position = sorted(waiting, key=lambda ticket: bench.outlook(ticket)[0].position)
     assert [bench.outlook(ticket)[0].position for ticket in by_position] == list(range(1, 12))

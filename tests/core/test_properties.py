@@ -131,7 +131,7 @@ class Traffic(RuleBasedStateMachine):
             assert ticket.deadline_at > self.now
             assert 1 <= scheduler.outlook(ticket, self.now)[0].position <= len(waiting)
             for backend in scheduler.route(ticket.work).backends:
-                if backend.state is BackendState.READY and backend.paused_until <= self.now:
+                if backend.takes_work(self.now):
                     assert backend.window.in_flight >= (backend.window.fixed or 1), "capacity idles"
 
     def teardown(self):

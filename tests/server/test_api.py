@@ -17,7 +17,14 @@ async def test_status_tickets_and_forecast(serve, engine):
 
     status = await (await gateway.get("/api/v1/status")).json()
     assert (status["waiting"], status["running"], status["gpus"]) == (2, 1, [])
-    assert status["users"][0] == {"user": "ann", "waiting": 2, "running": 0, "tokens_in": 7, "tokens_out": 3}
+    assert status["users"][0] == {
+        "user": "ann",
+        "waiting": 2,
+        "running": 0,
+        "tokens_in": 7,
+        "tokens_out": 3,
+        "boosts_left": None,
+    }
     assert (
         status["backends"][0].items()
         >= {"url": engine.url, "state": "ready", "window": 1, "in_flight": 1}.items()
@@ -91,7 +98,7 @@ async def test_metrics(serve, engine):
         ("yourturn_tickets_total", "done"): 1,
         ("yourturn_refusals_total", "line_full"): 1,
         ("yourturn_tokens_total", "out"): 3,
-        ("yourturn_wait_seconds_count",): 1,
+        ("yourturn_wait_seconds_count", "standard"): 1,
     }
     assert samples.items() >= expected.items()
     assert all(name.startswith("yourturn_") for name, *_ in samples) and "private-name" not in text

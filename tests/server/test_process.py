@@ -138,7 +138,7 @@ async def test_keys_are_made_before_and_while_a_server_runs(start, engine):
     [
         ("serve", "--backend URL"),
         ("serve --backend ftp://x", "not an HTTP address"),
-        ("serve --backend 127.0.0.1:1 --policy best", "one of fair"),
+        ("serve --backend 127.0.0.1:1 --policy best", "one of deadline, fair"),
         ("serve --backend 127.0.0.1:1 --listen 8470", "HOST:PORT"),
         ("serve --backend localhost:8470", "own address"),
         ("serve --backend {engine} --listen 127.0.0.1:{port}0000", "HOST:PORT"),

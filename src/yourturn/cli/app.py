@@ -4,15 +4,16 @@ from typing import Annotated
 
 import typer
 
-from yourturn.cli import config, demo, history, keys, serve, simulate, status, tickets
+from yourturn.cli import backends, config, demo, history, keys, serve, simulate, status, tickets
 from yourturn.cli.options import Json
 
 app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
-for verb in (serve.serve, demo.demo, status.status, tickets.ls, tickets.show, tickets.why, tickets.cancel):
+for verb in (
+    *(serve.serve, demo.demo, status.status),
+    *(tickets.ls, tickets.show, tickets.why, tickets.cancel, tickets.boost),
+    *(backends.drain, backends.resume, history.usage, history.export, simulate.simulate),
+):
     app.command()(verb)
-app.command()(history.usage)
-app.command()(history.export)
-app.command()(simulate.simulate)
 app.add_typer(keys.app, name="keys")
 app.add_typer(config.app, name="config")
 

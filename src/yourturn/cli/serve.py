@@ -25,7 +25,8 @@ def serve(
     listen: Annotated[str | None, _option("listen", "HOST:PORT", "By default 127.0.0.1:8470.")] = None,
     state_dir: StateFolder = None,
     policy: Annotated[
-        str | None, _option("policy", "NAME", "fair (the default), round-robin or fifo.")
+        str | None,
+        _option("policy", "NAME", "fair (the default), round-robin, fifo, shortest, deadline or score."),
     ] = None,
     concurrency: Annotated[
         str | None, _option("concurrency", "N", "Per backend. By default learned.")

@@ -17,7 +17,15 @@ def status(as_json: Json = False, state_dir: StateFolder = None) -> None:
     coverage = (
         "" if now.eta_coverage is None else f" Forecasts held for {now.eta_coverage:.0%} of recent waits."
     )
-    print(f"{now.waiting} waiting, {now.running} running. Policy {now.policy}, auth {now.auth}.{coverage}\n")
+    print(f"{now.waiting} waiting, {now.running} running. Policy {now.policy}, auth {now.auth}.{coverage}")
+    busy = [tier for tier in now.tiers if tier.waiting or tier.running]
+    if len(busy) > 1:
+        print(
+            "; ".join(f"{tier.tier}: {tier.waiting} waiting, {tier.running} running" for tier in busy) + "."
+        )
+    if now.schedules:
+        print(f"Schedules in force: {plain(', '.join(now.schedules))}.")
+    print()
     print_table(
         ["BACKEND", "ENGINE", "STATE", "IN FLIGHT", "WINDOW", "MODELS"],
         (
@@ -35,10 +43,13 @@ def status(as_json: Json = False, state_dir: StateFolder = None) -> None:
     print()
     users = sorted(now.users, key=lambda user: (-user.waiting - user.running, -user.tokens_out))
     if users:
+        columns = 6 if any(user.boosts_left is not None for user in users) else 5
         print_table(
-            ["USER", "WAITING", "RUNNING", "TOKENS IN", "TOKENS OUT"],
+            ["USER", "WAITING", "RUNNING", "TOKENS IN", "TOKENS OUT", "BOOSTS LEFT"][:columns],
             (
-                (u.user, u.waiting, u.running, f"{u.tokens_in:,}", f"{u.tokens_out:,}")
+                (u.user, u.waiting, u.running, f"{u.tokens_in:,}", f"{u.tokens_out:,}", u.boosts_left)[
+                    :columns
+                ]
                 for u in users[:_USERS_SHOWN]
             ),
         )

@@ -1,4 +1,4 @@
-"""`yourturn ls`, `show`, `why` and `cancel`."""
+"""`yourturn ls`, `show`, `why`, `cancel` and `boost`."""
 
 import sys
 from typing import Annotated
@@ -44,7 +44,7 @@ def ls(
         )
     else:
         print_table(
-            ["ID", "NAME", "USER", "MODEL", "STATE", "POSITION", "WAITED", "STARTS IN", "REASON"],
+            ["ID", "NAME", "USER", "MODEL", "TIER", "STATE", "POSITION", "WAITED", "STARTS IN", "REASON"],
             map(_row, tickets),
         )
 
@@ -63,10 +63,13 @@ def show(ticket_id: TicketId, as_json: Json = False, state_dir: StateFolder = No
         "end user": ticket.end_user,
         "team": ticket.team,
         "model": ticket.model,
+        "tier": _tier(ticket),
+        "lane": ticket.lane,
         "state": ticket.state,
         "position": ticket.position,
         "starts in": ticket.position and expected_start(ticket),
         "waited": show_duration(ticket.waited_s),
+        "may wait": ticket.position and ticket.max_wait_s and show_duration(ticket.max_wait_s),
         "backend": ticket.backend,
         "ran": ticket.ran_s and show_duration(ticket.ran_s),
         "tokens": usage and f"{usage.tokens_in} in, {usage.tokens_out} out{' (estimated)' * usage.estimated}",
@@ -89,6 +92,21 @@ def why(ticket_id: TicketId, as_json: Json = False, state_dir: StateFolder = Non
         print(f"It is not waiting. Its state is {ticket.state}, and it waited {waited}.")
     if ticket.reason:
         print(plain(ticket.reason.message))
+    if ticket.score:
+        print()
+        terms = [*ticket.score.items(), ("score", sum(ticket.score.values()))]
+        print_table(["TERM", "POINTS"], ((term, f"{points:+7.1f}") for term, points in terms))
+
+
+def boost(ticket_id: TicketId, as_json: Json = False, state_dir: StateFolder = None) -> None:
+    """Spend a burst credit to move a waiting ticket up a tier."""
+    with Client(state_dir=state_dir) as client:
+        ticket = client.boost(ticket_id)
+    if as_json:
+        print_json(ticket)
+    else:
+        place = f"at position {ticket.position}" if ticket.position else ticket.state
+        print(f"Boosted to {ticket.tier}. It is now {place}.")
 
 
 def cancel(
@@ -127,12 +145,18 @@ def cancel(
         print("No open ticket of yours matches.", file=sys.stderr)
 
 
+def _tier(ticket: TicketView) -> str:
+    promoted = f", promoted to {ticket.promoted_to}" if ticket.promoted_to else ""
+    return f"{ticket.tier}{' (boosted)' * ticket.boosted}{promoted}"
+
+
 def _row(ticket: TicketView) -> tuple[object, ...]:
     return (
         ticket.id,
         ticket.name,
         f"{ticket.user}/{ticket.end_user}" if ticket.end_user else ticket.user,
         ticket.model,
+        _tier(ticket),
         ticket.state,
         ticket.position,
         show_duration(ticket.waited_s),

@@ -11,7 +11,7 @@ from yourturn.client import calls
 from yourturn.client.locate import locate
 from yourturn.types.history import HistoryRow, UsageReport
 from yourturn.types.keys import Key, NewKey
-from yourturn.types.status import Reloaded, Status
+from yourturn.types.status import BackendStatus, Reloaded, Status
 from yourturn.types.tickets import Forecast, TicketView
 
 T = TypeVar("T")
@@ -37,8 +37,8 @@ class AsyncClient:
     async def status(self) -> Status:
         return await self._make(calls.status())
 
-    async def forecast(self, model: str | None = None) -> Forecast:
-        return await self._make(calls.forecast(model))
+    async def forecast(self, model: str | None = None, *, tier: str | None = None) -> Forecast:
+        return await self._make(calls.forecast(model, tier))
 
     async def tickets(
         self, *, state: str | None = None, user: str | None = None, name: str | None = None
@@ -56,6 +56,15 @@ class AsyncClient:
 
     async def cancel(self, ticket_id: str) -> TicketView:
         return await self._make(calls.cancel(ticket_id))
+
+    async def boost(self, ticket_id: str) -> TicketView:
+        return await self._make(calls.boost(ticket_id))
+
+    async def drain(self, target: str) -> BackendStatus:
+        return await self._make(calls.drain(target))
+
+    async def resume(self, target: str) -> BackendStatus:
+        return await self._make(calls.resume(target))
 
     async def usage(self, since: str = "7d") -> UsageReport:
         return await self._make(calls.usage(since))

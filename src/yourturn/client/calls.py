@@ -11,7 +11,7 @@ from yourturn.types.errors import NotFound, Refused, Unreachable
 from yourturn.types.history import HistoryPage, UsageReport
 from yourturn.types.keys import Key, KeyRequest, NewKey
 from yourturn.types.reasons import Reason
-from yourturn.types.status import Reloaded, Status
+from yourturn.types.status import BackendStatus, Reloaded, Status
 from yourturn.types.tickets import Forecast, TicketPage, TicketView
 
 T = TypeVar("T")
@@ -60,8 +60,8 @@ def status() -> Call[Status]:
     return Call("GET", "/status", Status)
 
 
-def forecast(model: str | None) -> Call[Forecast]:
-    return Call("GET", "/forecast", Forecast, {"model": model})
+def forecast(model: str | None, tier: str | None) -> Call[Forecast]:
+    return Call("GET", "/forecast", Forecast, {"model": model, "tier": tier})
 
 
 def tickets(state: str | None, user: str | None, name: str | None, after: str | None) -> Call[TicketPage]:
@@ -74,6 +74,18 @@ def ticket(ticket_id: str) -> Call[TicketView]:
 
 def cancel(ticket_id: str) -> Call[TicketView]:
     return Call("DELETE", f"/tickets/{_segment(ticket_id)}", TicketView)
+
+
+def boost(ticket_id: str) -> Call[TicketView]:
+    return Call("POST", f"/tickets/{_segment(ticket_id)}/boost", TicketView)
+
+
+def drain(target: str) -> Call[BackendStatus]:
+    return Call("POST", "/drain", BackendStatus, {"target": target})
+
+
+def resume(target: str) -> Call[BackendStatus]:
+    return Call("POST", "/resume", BackendStatus, {"target": target})
 
 
 def usage(since: str) -> Call[UsageReport]:

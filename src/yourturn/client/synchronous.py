@@ -11,7 +11,7 @@ from yourturn.client import calls
 from yourturn.client.locate import locate
 from yourturn.types.history import HistoryRow, UsageReport
 from yourturn.types.keys import Key, NewKey
-from yourturn.types.status import Reloaded, Status
+from yourturn.types.status import BackendStatus, Reloaded, Status
 from yourturn.types.tickets import Forecast, TicketView
 
 T = TypeVar("T")
@@ -40,9 +40,9 @@ class Client:
     def status(self) -> Status:
         return self._make(calls.status())
 
-    def forecast(self, model: str | None = None) -> Forecast:
+    def forecast(self, model: str | None = None, *, tier: str | None = None) -> Forecast:
         """The position and wait that a new request from this caller would get."""
-        return self._make(calls.forecast(model))
+        return self._make(calls.forecast(model, tier))
 
     def tickets(
         self, *, state: str | None = None, user: str | None = None, name: str | None = None
@@ -62,6 +62,17 @@ class Client:
     def cancel(self, ticket_id: str) -> TicketView:
         """End a ticket that waits or runs. One that has already ended is returned as it is."""
         return self._make(calls.cancel(ticket_id))
+
+    def boost(self, ticket_id: str) -> TicketView:
+        """Spend one of its user's burst credits to move a waiting ticket up a tier."""
+        return self._make(calls.boost(ticket_id))
+
+    def drain(self, target: str) -> BackendStatus:
+        """Send a backend nothing more. `target` is its URL, or a part that no other backend has."""
+        return self._make(calls.drain(target))
+
+    def resume(self, target: str) -> BackendStatus:
+        return self._make(calls.resume(target))
 
     def usage(self, since: str = "7d") -> UsageReport:
         """Use per user and team. `since` is a duration or a date, and is rounded down to the hour."""

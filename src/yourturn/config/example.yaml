@@ -47,7 +47,7 @@ backends:
 #     small: {up_to: 1000, share: 1}
 #     medium: {up_to: 8000, share: 0.75}
 #     large: {share: 0.5}
-#   score: {tier: 100, size: 5, age: 6, deadline: 20, use: 100, kinds: {stream: 0}}   # = ; points
+#   score: {tier: 100, size: 5, age: 6, deadline: 20, use: 100, kinds: {}}   # = ; kinds: stream, reply, embedding
 
 # tiers:                             # = these three with no settings; or name your own, highest first
 #   interactive:

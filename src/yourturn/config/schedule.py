@@ -33,7 +33,9 @@ class ScheduleSettings(Section):
 
     @property
     def title(self) -> str:
-        return self.name or " ".join(filter(None, [",".join(self.days), self.hours, self.dates]))
+        return self.name or " ".join(
+            filter(None, [",".join(self.days), self.hours, self.dates, self.timezone])
+        )
 
     def holds_at(self, unix_time: float) -> bool:
         """Hours that run past midnight belong to the day on which they begin."""

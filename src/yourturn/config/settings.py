@@ -119,6 +119,9 @@ class Settings(Section):
             if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
                 raise ValueError(f"tiers: {name!r} must go in a header; use letters, digits, '_', '.' or '-'")
         _check_reserves(Sharing([self]))
+        names = [schedule.name for schedule in self.schedules if schedule.name]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"schedules: two are named {twice!r}")
         for schedule in self.schedules:
             try:
                 _check_reserves(Sharing([self, schedule]))

@@ -29,24 +29,29 @@ class Ledger:
         self.held_bytes = 0  # Bodies that wait, and uploads in progress.
         self.users: dict[str, Tally] = {}
         self._user_bytes: Counter[str] = Counter()
+        self.tiers: defaultdict[str, Tally] = defaultdict(Tally)
         self.crowd = Crowd()
         self._teams: defaultdict[str | None, Tally] = defaultdict(Tally)
         self._idle: Idle[str] = Idle(keep_s=3600)
 
     def count(self, ticket: Ticket, sign: int) -> None:
         """Add a ticket to the totals for its present state (+1), or take it out of them (-1)."""
-        tally = self.users.setdefault(ticket.user, Tally())
         self._idle.wake(ticket.user)
+        tallies = (
+            self.users.setdefault(ticket.user, Tally()),
+            self._teams[ticket.team],
+            self.tiers[ticket.tier],
+        )
         if ticket.state is State.WAITING:
             self.waiting += sign
             self.add_bytes(ticket.user, sign * ticket.work.size_bytes)
             self.crowd.count(ticket, sign)
-            self._teams[ticket.team].waiting += sign
-            tally.waiting += sign
+            for tally in tallies:
+                tally.waiting += sign
         elif ticket.state is State.RUNNING:
             self.running += sign
-            self._teams[ticket.team].running += sign
-            tally.running += sign
+            for tally in tallies:
+                tally.running += sign
 
     def is_newcomer(self, ticket: Ticket) -> bool:
         return not self.users[ticket.user].running

@@ -1,5 +1,6 @@
 """The tickets of one model: their order, their costs and their forecasts."""
 
+import math
 from collections.abc import Collection
 
 from yourturn.core.backend import Backend
@@ -148,10 +149,11 @@ class Line:
 
     def least_wait_s(self, ticket: Ticket, now: float) -> float:
         """A wait that the ticket is very unlikely to beat. 0 where that is not worth working out."""
-        rate = self._rate(now)
-        if rate is None or (self.backlog_s(now) or 0.0) <= ticket.allowed_s:
-            return 0.0
-        return self.calibration.at_least(self.ahead(ticket, now).cost / rate)
+        capacities = [backend.window.capacity or 0 for backend in self.serving(now)]
+        if not all(capacities) or (self.backlog_s(now) or 0.0) <= ticket.allowed_s:
+            return 0.0  # While a window is still opening, the present rate says little.
+        best_rate = (self._costs.speed or math.inf) * max(self.running, sum(capacities))
+        return self.calibration.at_least(self.ahead(ticket, now).cost / best_rate)
 
     def promise(self, ticket: Ticket, now: float) -> None:
         """Note a new ticket's forecast, to learn from how it comes out."""

@@ -56,7 +56,7 @@ class Rates:
         self._idle: Idle[tuple[Holder, str]] = Idle(keep_s=_MINUTE_S)
 
     def charge(self, ticket: Ticket, tokens: int, rules: Rules, now: float) -> tuple[Reason, float] | None:
-        """Or else charge nothing, and return the limit that it would break and the time until it would not."""
+        """Or else charge nothing, and return the limit in the way and the time until there is room."""
         amounts = {"requests": 1, "tokens": tokens}
         limited = [
             (holder, unit, most)

@@ -65,10 +65,7 @@ def _least_loaded(ticket: Ticket, backends: Sequence[Backend]) -> Backend:
 
     def load(backend: Backend) -> tuple[bool, bool, float, int]:
         window, kv_usage = backend.window, _kv_usage(backend) or 0.0
-        if measured:
-            held = (window.in_flight + 1) / max(0.1, 1 - round(kv_usage, 1))
-        else:
-            held = window.in_flight
+        held = (window.in_flight + 1) / max(0.1, 1 - round(kv_usage, 1)) if measured else window.in_flight
         slots = window.fixed if sized else None
         return backend.must_swap(ticket.model), kv_usage >= _KV_FULL, held / (slots or 1), backend.last_sent
 

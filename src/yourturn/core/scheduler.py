@@ -137,7 +137,7 @@ class Scheduler:
         self._lobby.refile(ticket, now)
 
     def progress(self, ticket: Ticket, tokens: int, now: float) -> None:
-        """Output has gone to the caller. The first token may open the window, so `advance` should follow it."""
+        """Output has gone to the caller. A first token may open the window, so `advance` should follow."""
         if ticket.state is not State.RUNNING:
             return
         backend = self._backend_of[ticket]

@@ -20,7 +20,7 @@ def find_tier(name: str, rules: Rules) -> str:
 
 
 def service_tier(name: str | None, rules: Rules) -> str | None:
-    """The tier for OpenAI's `service_tier`. `auto`, `default` and the like leave it to the user's settings."""
+    """The tier for OpenAI's `service_tier`. `auto` and `default` leave it to the user's settings."""
     if name in rules.tiers:
         return name
     tiers = list(rules.tiers)

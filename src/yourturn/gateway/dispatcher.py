@@ -1,6 +1,7 @@
 """Drives the scheduler from the event loop, and wakes whoever waits on a ticket."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 
@@ -10,6 +11,8 @@ from yourturn.core.ticket import Ticket
 from yourturn.gateway.register import Register
 from yourturn.types.reasons import Reason
 from yourturn.types.tickets import State, Usage
+
+log = logging.getLogger(__name__)
 
 _TICK_S = 0.1
 _EPOCH = time.time() - time.monotonic()
@@ -60,7 +63,10 @@ class Dispatcher:
         self.advance()
 
     def advance(self) -> None:
-        for ticket in self.scheduler.advance(self.now()):
+        changed = self.scheduler.advance(self.now())
+        for url in {ticket.backend for ticket in changed if ticket.recalled}:
+            log.warning("%s has stopped producing output. Its work moves to another replica.", url)
+        for ticket in changed:
             self._listeners[ticket]()
             if ticket.ended:
                 del self._listeners[ticket]

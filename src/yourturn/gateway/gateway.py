@@ -1,6 +1,7 @@
 """The gateway: its backends, and the way in for every call that is meant for an engine."""
 
 import asyncio
+import logging
 import secrets
 import time
 from collections.abc import Callable, Iterable
@@ -9,6 +10,7 @@ from functools import partial
 
 from aiohttp import web
 
+from yourturn.config.addresses import parse_base_url
 from yourturn.config.settings import Settings
 from yourturn.core.routing import Route
 from yourturn.core.ticket import Ticket
@@ -27,19 +29,25 @@ from yourturn.types.reasons import Code, Reason
 from yourturn.types.tickets import State
 from yourturn.types.units import parse_duration
 
+log = logging.getLogger(__name__)
+
 _LOOK_S = 2.0
 _STOPPING = Reason(Code.SHUTTING_DOWN, "The gateway is shutting down. Send the request again.")
 
 
 class Gateway:
-    def __init__(self, settings: Settings, on_end: Callable[[Ticket], None]) -> None:
+    def __init__(
+        self, settings: Settings, on_end: Callable[[Ticket], None], drained: Iterable[str] = ()
+    ) -> None:
         self.dispatcher = Dispatcher(settings.rules(), on_end)
         self.scheduler = self.dispatcher.scheduler
         self.watches: dict[str, Watch] = {}
         self._retiring: set[asyncio.Task[None]] = set()
         self._stopping = False
         self.schedules: list[str] = []  # Those in force.
+        self._drained = set(drained)
         self.configure(settings)
+        self._follow_schedules()
 
     def configure(self, settings: Settings) -> None:
         self._settings = settings
@@ -52,9 +60,24 @@ class Gateway:
                 self.watches[backend.url] = Watch(backend, self.dispatcher, before.get(backend.url))
         self.dispatcher.advance()
 
-    def check_schedules(self) -> None:
-        if self._settings.active_schedules(time.time()) != self.schedules:
-            self._apply_rules()
+    def find_backend(self, target: str) -> Watch:
+        """By its URL, or by as much of it as tells it from the others."""
+        with suppress(ValueError):
+            target = parse_base_url(target) if "://" in target else target
+        urls = (
+            [target] if target in self.watches else [url for url in self.watches if target and target in url]
+        )
+        if len(urls) != 1:
+            problem = "More than one backend matches" if urls else "There is no backend"
+            raise NotFound(
+                Code.NOT_FOUND, f"{problem} {target[:200]!r}. Backends: {', '.join(self.watches)}."
+            )
+        return self.watches[urls[0]]
+
+    def set_drained(self, url: str, drained: bool) -> None:
+        (self._drained.add if drained else self._drained.discard)(url)
+        if url in self.scheduler.backends:
+            self.scheduler.backend_drained(url, drained)
             self.dispatcher.advance()
 
     async def first_look(self) -> None:
@@ -91,6 +114,7 @@ class Gateway:
             self.dispatcher.fail_all(state, _STOPPING)
 
     async def close(self) -> None:
+        self._minute.cancel()
         for url in list(self.watches):
             self._retire(url)
         await asyncio.gather(*self._retiring)
@@ -99,6 +123,16 @@ class Gateway:
         at = time.time()
         self.schedules = self._settings.active_schedules(at)
         self.scheduler.configure(self._settings.rules(at), self.dispatcher.now())
+        for url in self._drained & self.scheduler.backends.keys():
+            self.scheduler.backend_drained(url, True)
+
+    def _follow_schedules(self) -> None:
+        """They change on the minute."""
+        self._minute = asyncio.get_running_loop().call_later(60 - time.time() % 60, self._follow_schedules)
+        if (schedules := self._settings.active_schedules(time.time())) != self.schedules:
+            log.info("Schedules in force: %s.", ", ".join(schedules) or "none")
+            self._apply_rules()
+            self.dispatcher.advance()
 
     async def _queue(
         self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender

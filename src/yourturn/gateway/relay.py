@@ -118,10 +118,8 @@ class Relay:
     async def _send(self, watch: Watch) -> None:
         adapter, inbound = watch.adapter, self._inbound
         hide_usage = adapter.needs_usage_option and inbound.lacks_usage and not self._usage_rejected
-        rules, priority = self._dispatcher.scheduler.rules, None
-        if watch.settings.send_priority:
-            level = rules.levels.get(self._ticket.tier, 0)
-            priority = adapter.priority(level, len(rules.tiers), watch.settings.priority_order)
+        rules = self._dispatcher.scheduler.rules
+        priority = watch.priority(rules.levels.get(self._ticket.tier, 0), len(rules.tiers))
         outbound = inbound.outbound(rules.aliases, ask_for_usage=hide_usage, priority=priority)
         async with watch.upstream.send(inbound.method, *outbound, reuse=adapter.reuses_connections) as reply:
             if reply.status in (502, 503, 504):

@@ -79,6 +79,13 @@ class Watch:
             self._dispatcher.scheduler.backend_away(self.settings.url, state, detail)
             self._asked.set()
 
+    def priority(self, level: int, levels: int) -> int | None:
+        """What to tell the engine of a tier that has `level` of the `levels` tiers below it."""
+        order = self.settings.priority_order or self.adapter.priority_order
+        if not (self.settings.send_priority and order):
+            return None
+        return level if order == "high-first" else self.adapter.first_priority + levels - 1 - level
+
     def status(self) -> BackendStatus:
         backend, window = self._backend, self._backend.window
         load = window.load if window.in_flight else None

@@ -13,15 +13,17 @@ import msgspec
 from aiohttp import web
 
 from yourturn.core.ticket import Ticket, Work
+from yourturn.core.tiers import find_tier
 from yourturn.gateway.gateway import Gateway
 from yourturn.server.auth import Principal
 from yourturn.server.history import History
 from yourturn.server.keyring import Keyring
+from yourturn.store.drains import DrainStore
 from yourturn.types.errors import ConfigError, NotFound, Refused
 from yourturn.types.history import HistoryPage, UsageReport
 from yourturn.types.keys import Key, KeyRequest, NewKey
 from yourturn.types.reasons import Code, Reason
-from yourturn.types.status import Reloaded, Status, UserStatus
+from yourturn.types.status import BackendStatus, Reloaded, Status, TierStatus, UserStatus
 from yourturn.types.tickets import Forecast, State, TicketPage, TicketView
 from yourturn.types.units import parse_duration
 
@@ -33,9 +35,15 @@ _CURSOR = re.compile(r"([0-9]{1,15})-([0-9]{1,18})")
 
 class Api:
     def __init__(
-        self, gateway: Gateway, keyring: Keyring, history: History, reload: Callable[[], Reloaded]
+        self,
+        gateway: Gateway,
+        keyring: Keyring,
+        history: History,
+        drains: DrainStore,
+        reload: Callable[[], Reloaded],
     ) -> None:
         self._gateway, self._keyring, self._history, self._reload = gateway, keyring, history, reload
+        self._drains = drains
         self._scheduler, self._register = gateway.scheduler, gateway.dispatcher.register
 
     async def status(self, request: web.Request, who: Principal) -> Status:
@@ -47,6 +55,12 @@ class Api:
             for backend in backends
             if backend.metrics == "stale"
         ]
+        warnings += [
+            f"{url} has send_priority, and {watch.adapter.name} is not known to take one. Set priority_order."
+            for url, watch in self._gateway.watches.items()
+            if watch.ready and watch.settings.send_priority and watch.priority(0, 1) is None
+        ]
+        rules, now = self._scheduler.rules, self._gateway.dispatcher.now()
         if who.open_mode and len(ledger.users) == 1:
             ((user, tally),) = ledger.users.items()
             if tally.requests + tally.waiting + tally.running >= _ONE_USER_AFTER:
@@ -59,11 +73,23 @@ class Api:
             running=ledger.running,
             backends=backends,
             users=[
-                UserStatus(user, tally.waiting, tally.running, tally.tokens_in, tally.tokens_out)
+                UserStatus(
+                    user,
+                    tally.waiting,
+                    tally.running,
+                    tally.tokens_in,
+                    tally.tokens_out,
+                    self._scheduler.credits.left(user, rules, now),
+                )
                 for user, tally in ledger.users.items()
                 if who.admin or who.open_mode or user == who.user
             ],
-            policy=self._scheduler.rules.policy,
+            tiers=[
+                TierStatus(tier, ledger.tiers[tier].waiting, ledger.tiers[tier].running)
+                for tier in rules.tiers
+            ],
+            schedules=self._gateway.schedules,
+            policy=rules.policy,
             auth="open" if who.open_mode else "keys",
             eta_coverage=self._scheduler.eta_coverage(),
             warnings=warnings,
@@ -73,7 +99,13 @@ class Api:
         """The position and wait that a new request from this caller would get."""
         user, end_user = who.sender.identify()
         work = Work(model=request.query.get("model") or None, streams=True)
-        return self._scheduler.preview(Ticket("", user, work, end_user), self._gateway.dispatcher.now())
+        ticket = Ticket("", user, work, end_user)
+        if tier := request.query.get("tier") or request.headers.get("X-Queue-Tier"):
+            try:
+                ticket.asked_tier = find_tier(tier, self._scheduler.rules)
+            except ValueError as error:
+                raise Refused(Code.BAD_REQUEST, f"Bad tier: {error}.") from None
+        return self._scheduler.preview(ticket, self._gateway.dispatcher.now())
 
     async def tickets(self, request: web.Request, who: Principal) -> TicketPage:
         """Open tickets in order of arrival. `state` picks one state or `all`, and `name` is a glob."""
@@ -112,6 +144,20 @@ class Api:
             ticket, State.CANCELLED, Reason(Code.CANCELLED, "The request was cancelled.")
         )
         return await self._register.view(ticket)
+
+    async def boost(self, request: web.Request, who: Principal) -> TicketView:
+        """Spend one of its user's burst credits to move a waiting ticket up a tier."""
+        ticket = self._find(request, who)
+        self._gateway.dispatcher.boost(ticket)
+        return await self._register.view(ticket)
+
+    async def drain(self, request: web.Request, who: Principal) -> BackendStatus:
+        """Send a backend nothing more, until it is resumed. What it is running finishes. For admins."""
+        return await self._set_drained(request, who, True)
+
+    async def resume(self, request: web.Request, who: Principal) -> BackendStatus:
+        """Put a drained or stalled backend back to work. For admins."""
+        return await self._set_drained(request, who, False)
 
     async def usage(self, request: web.Request, who: Principal) -> UsageReport:
         """Use per user and team, by whole hours, over 7d by default. Under keys, only an admin sees all."""
@@ -161,6 +207,13 @@ class Api:
             return self._reload()
         except ConfigError as error:
             raise Refused(Code.BAD_REQUEST, f"{error} (The old settings stay in force.)") from None
+
+    async def _set_drained(self, request: web.Request, who: Principal, drained: bool) -> BackendStatus:
+        who.require_admin()
+        watch = self._gateway.find_backend(request.query.get("target", ""))
+        self._gateway.set_drained(watch.settings.url, drained)
+        await asyncio.to_thread(self._drains.save, watch.settings.url, drained)
+        return watch.status()
 
     def _find(self, request: web.Request, who: Principal) -> Ticket:
         wanted = request.match_info["id"]
@@ -212,10 +265,13 @@ class Operation:
 
 OPERATIONS = (
     Operation("GET", "/api/v1/status", Api.status),
-    Operation("GET", "/api/v1/forecast", Api.forecast, ("model",)),
+    Operation("GET", "/api/v1/forecast", Api.forecast, ("model", "tier")),
     Operation("GET", "/api/v1/tickets", Api.tickets, ("state", "user", "name", "limit", "after")),
     Operation("GET", "/api/v1/tickets/{id}", Api.ticket),
     Operation("DELETE", "/api/v1/tickets/{id}", Api.cancel),
+    Operation("POST", "/api/v1/tickets/{id}/boost", Api.boost),
+    Operation("POST", "/api/v1/drain", Api.drain, ("target",)),
+    Operation("POST", "/api/v1/resume", Api.resume, ("target",)),
     Operation("GET", "/api/v1/usage", Api.usage, ("since",)),
     Operation("GET", "/api/v1/export", Api.export, ("since", "limit", "after")),
     Operation("GET", "/api/v1/keys", Api.keys),

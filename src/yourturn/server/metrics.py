@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import Ticket
-from yourturn.types.status import BackendState
+from yourturn.gateway.dispatcher import Dispatcher
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 
@@ -25,7 +25,7 @@ class Metrics:
             "yourturn_tokens", "Tokens of ended tickets.", ["direction"], registry=registry
         )
         self._wait = Histogram(
-            "yourturn_wait_seconds", "Arrival to start.", buckets=_SECONDS, registry=registry
+            "yourturn_wait_seconds", "Arrival to start.", ["tier"], buckets=_SECONDS, registry=registry
         )
         self._first_token = Histogram(
             "yourturn_first_token_seconds", "Arrival to first token.", buckets=_SECONDS, registry=registry
@@ -40,7 +40,7 @@ class Metrics:
     def ended(self, ticket: Ticket) -> None:
         self._tickets.labels(ticket.state).inc()
         if ticket.started_at is not None:
-            self._wait.observe(ticket.started_at - ticket.arrived_at)
+            self._wait.labels(ticket.tier).observe(ticket.started_at - ticket.arrived_at)
         elif ticket.reason and ticket.state != "cancelled":
             self.refused(ticket.reason.code)
         if ticket.first_token_at is not None:
@@ -70,8 +70,10 @@ class _Gauges(Collector):
         for line in self._scheduler.lines.values():
             depths[line.route.model or ""] += len(line.waiting)
         yield _family("line_waiting", "Tickets waiting for a model.", "model", depths)
+        tiers = {tier: ledger.tiers[tier].waiting for tier in self._scheduler.rules.tiers}
+        yield _family("tier_waiting", "Tickets waiting in a tier.", "tier", tiers)
         backends = self._scheduler.backends.values()
-        up = {backend.url: int(backend.state is BackendState.READY) for backend in backends}
+        up = {backend.url: int(backend.in_service(Dispatcher.now())) for backend in backends}
         yield _family("backend_up", "1 while it takes work.", "backend", up)
         yield _family(
             "backend_window", "Requests it may hold.", "backend", {b.url: b.window.size for b in backends}

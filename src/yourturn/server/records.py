@@ -23,7 +23,7 @@ def describe(ticket: Ticket) -> tuple[Record, Totals]:
         arrived_ms=int((time.time() - (Dispatcher.now() - ticket.arrived_at)) * 1000),
         user_name=_printable(ticket.user),
         team=_printable(ticket.team) if ticket.team else None,
-        tier="standard",
+        tier=ticket.tier,
         model=_printable(model) if (model := ticket.model or ticket.work.model) else None,
         input_tokens=tokens_in,
         output_tokens=tokens_out,

@@ -18,11 +18,14 @@ from yourturn.core.ticket import Ticket
 from yourturn.gateway.gateway import Gateway
 from yourturn.server.api import Api
 from yourturn.server.app import Routes
+from yourturn.server.credits import CreditKeeper
 from yourturn.server.history import History
 from yourturn.server.keyring import Keyring
 from yourturn.server.local import can_use_socket, write_token
 from yourturn.server.metrics import Metrics
+from yourturn.store.boosts import BoostStore
 from yourturn.store.database import open_database
+from yourturn.store.drains import DrainStore
 from yourturn.store.keys import KeyStore
 from yourturn.types.errors import ConfigError
 from yourturn.types.status import Reloaded
@@ -59,10 +62,12 @@ class Server:
             self.history = History(database, lambda: self.settings.history)
             stack.push_async_callback(self.history.close)
             self._metrics = metrics = Metrics()
-            self.gateway = Gateway(self.settings, self._ended)
+            drains = DrainStore(database)
+            self.gateway = Gateway(self.settings, self._ended, drains.load())
             stack.push_async_callback(self.gateway.close)
+            stack.push_async_callback(CreditKeeper(BoostStore(database), self.gateway.dispatcher).close)
             metrics.watch(self.gateway.scheduler)
-            api = Api(self.gateway, self.keyring, self.history, self.reload)
+            api = Api(self.gateway, self.keyring, self.history, drains, self.reload)
             routes = Routes(
                 lambda: self.settings, lambda: self._ready, self.gateway, api, self.keyring, metrics
             )

@@ -41,16 +41,27 @@ class UserStatus(msgspec.Struct, frozen=True):
     running: int
     tokens_in: int
     tokens_out: int
+    boosts_left: int | None = None
+
+
+class TierStatus(msgspec.Struct, frozen=True):
+    """One tier. A promoted ticket counts in its own."""
+
+    tier: str
+    waiting: int
+    running: int
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
-    """`eta_coverage` is the share of recent waits that ended within their `eta_max_s`."""
+    """`schedules` are those in force. `eta_coverage` is the share of recent waits within `eta_max_s`."""
 
     waiting: int
     running: int
     backends: list[BackendStatus]
     users: list[UserStatus]
     gpus: list[dict[str, Any]] = []
+    tiers: list[TierStatus] = []
+    schedules: list[str] = []
     policy: str
     auth: str
     eta_coverage: float | None = None

@@ -30,7 +30,7 @@ class Context:
 
 
 class Policy(ABC):
-    """Orders the tickets of one tier. A ticket's `cost`, `group` and `shares` stay put while it waits here."""
+    """Orders the tickets of one tier. Their `cost`, `group` and `shares` stay put while they wait."""
 
     strict: ClassVar[bool] = True  # Whether a higher tier always goes first.
 

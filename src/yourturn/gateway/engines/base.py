@@ -85,12 +85,6 @@ class Adapter:
     priority_order: ClassVar[str | None] = None  # Of its own priority scheduling, where it has any.
     first_priority: ClassVar[int] = 0
 
-    def priority(self, level: int, levels: int, order: str | None) -> int | None:
-        """A tier in the engine's sense. `level` is how many of the `levels` tiers are below it."""
-        if (order := order or self.priority_order) is None:
-            return None
-        return level if order == "high-first" else self.first_priority + levels - 1 - level
-
     async def recognizes(self, probe: Probe) -> bool:
         return True
 
