@@ -9,6 +9,7 @@ from html.parser import HTMLParser
 import pytest
 
 from yourturn.cli import main
+from yourturn.core.policies import POLICIES
 
 FLOOD = [(0, "flood", 40, 32)] * 40 + [(i, f"light-{i}", 40, 8) for i in (1, 2, 3)]
 HEADER = "time,user,input_tokens,output_tokens"
@@ -85,6 +86,42 @@ def test_speed_users_and_model_change_the_trace_and_say_so(report):
     whole = report("--model", "a", "--speed", "4", "--users", "3", **mixed)
     assert [whole["trace"][name] for name in ("requests", "users", "duration_s")] == [51, 3, 25]
     assert all(word in " ".join(whole["notes"]) for word in ("51 requests for a", "3 made-up", "4 x"))
+
+
+def test_tiers_hold_the_same_requests_under_every_policy(report, folder):
+    (folder / "c.yaml").write_text(
+        "tiers: {interactive: {}, standard: {}, Slow: {}}\nusers: {vip: {max_tier: interactive}}"
+    )
+    asks = [("vip", "interactive"), ("u", "interactive"), ("u", "gold"), ("u", "slow"), ("u", "")]
+    rows = [(0, user, 40, 32, tier) for user, tier in asks * 10]
+    whole = report("--config", "c.yaml", rows=rows, header=f"{HEADER},tier")
+    for result in whole["results"]:
+        assert [(t["tier"], t["count"]) for t in result["tiers"]] == [
+            ("interactive", 10),
+            ("standard", 30),
+            ("Slow", 10),
+        ]
+    top, middle, low = (tier["mean_wait_s"] for tier in whole["results"][1]["tiers"])
+    notes = " ".join(whole["notes"])
+    assert top < middle < low and "held to a lower tier: 10" in notes and "such as 'gold': 10" in notes
+
+
+def test_schedules_follow_the_traces_own_clock(report, folder):
+    (folder / "c.yaml").write_text(
+        "schedules: [{timezone: UTC, hours: 09:00-10:00, defaults: {requests_per_minute: 1}}]"
+    )
+    rows = [(f"2026-03-02 {hour}:30:00", "u", 40, 8) for hour in ("08", "09", "09", "09", "10", "10")]
+
+    def rejected(*flags):
+        return report("--config", "c.yaml", "--policy", "fair", *flags, rows=rows)["results"][0]["rejected"]
+
+    assert (rejected(), rejected("--speed", "10"), rejected("--start", "2026-03-02T07:30Z")) == (2, 2, 1)
+
+
+def test_every_policy_can_be_played(report):
+    assert [result["completed"] for result in report("--policy", ",".join(POLICIES))["results"]] == [
+        43
+    ] * len(POLICIES)
 
 
 def test_the_target_is_met_by_the_answer_and_not_by_one_fewer(report):

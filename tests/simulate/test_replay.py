@@ -72,3 +72,31 @@ def test_a_stream_of_calls_is_taken_as_it_falls_due_and_not_kept():
 
 def test_idle_years_are_jumped():
     play([Call(0.0, "u", 40, 5), Call(1e8, "u", 40, 5)], gauge=lambda load, _: load, new_rules=lambda _: None)
+
+
+def test_a_conversation_returns_to_the_replica_that_has_it_cached():
+    calls = [
+        Call(
+            10.0 * turn + (talk + turn) % 3,
+            "u",
+            1024 + 512 * turn,
+            5,
+            blocks=(0, *range(talk, talk + turn + 1)),
+        )
+        for turn in range(4)
+        for talk in (100, 200, 300)
+    ]
+    play(calls, replicas=3)
+    assert [call.cached_tokens for call in calls[3:]] == [call.tokens_in - 512 for call in calls[3:]]
+
+
+def test_a_call_recalled_from_a_stalled_replica_is_served_once_by_another():
+    ended = []
+    replay = Replay(
+        SMALL, Rules(backends={"any": WindowRules(stall_timeout_s=5)}), replicas=2, on_end=ended.append
+    )
+    replay.replicas[0]._load_s = 1000
+    replay.add([call := Call(0.0, "u", 40, 5)])
+    replay.run()
+    assert ended == [call] and (call.replica, call.ticket.attempts, call.reason) == (1, 2, None)
+    assert 5 <= call.dispatched_at < call.ended_at < 6

@@ -48,6 +48,7 @@ def simulate(
     from yourturn.cli import simulate_output as output
     from yourturn.simulate.comparison import compare
     from yourturn.simulate.study import Study
+    from yourturn.simulate.timetable import Timetable
     from yourturn.simulate.traces import open_trace
     from yourturn.simulate.workload import Workload, overloading_example
 
@@ -64,8 +65,8 @@ def simulate(
             else overloading_example(choice.spec)
         )
         workload = Workload(source, model=model, users=users, speed=speed, watcher=begin("Counting users"))
-        study = Study(workload, choice, settings, starts_at or source.starts_at or time.time())
-        comparison, curves = compare(study, policies, replicas, target_s, begin)
+        timetable = Timetable(settings, starts_at or source.starts_at or time.time(), speed)
+        comparison, curves = compare(Study(workload, choice, timetable), policies, replicas, target_s, begin)
     if as_json:
         print_json(comparison)
     else:

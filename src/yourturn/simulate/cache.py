@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-BLOCK_TOKENS = 512
+from yourturn.simulate.traces.trace import BLOCK_TOKENS
 
 
 class PrefixCache:

@@ -2,8 +2,11 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from yourturn.core.ticket import Ticket
+from yourturn.core.ticket import Mark, Ticket, Work
+from yourturn.simulate.traces.trace import BLOCK_TOKENS
 from yourturn.types.tickets import Forecast
+
+_BYTES_PER_TOKEN = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -31,3 +34,14 @@ class Call:
     ended_at: float | None = None  # Only if it was served.
     refused_at: float | None = None
     reason: str | None = None  # The code that it was refused, shed or expired with.
+
+    def new_ticket(self, ticket_id: str) -> Ticket:
+        """With only what a gateway could know, so not the length of the reply."""
+        size = max(1, self.tokens_in) * _BYTES_PER_TOKEN
+        prefix = tuple(
+            Mark(block, min(size, count * BLOCK_TOKENS * _BYTES_PER_TOKEN))
+            for count, block in enumerate(self.blocks, 1)
+        )
+        outputs = min(1, self.tokens_out)
+        work = Work(size_bytes=size, text_bytes=size, outputs=outputs, streams=self.streams, prefix=prefix)
+        return Ticket(ticket_id, self.user, work, max_wait_s=self.max_wait_s, asked_tier=self.tier)

@@ -10,7 +10,7 @@ from functools import partial
 from yourturn.core.backend import Offer
 from yourturn.core.rules import Rules, WindowRules
 from yourturn.core.scheduler import Scheduler
-from yourturn.core.ticket import Ticket, Work
+from yourturn.core.ticket import Ticket
 from yourturn.core.window import Load
 from yourturn.simulate.call import Call
 from yourturn.simulate.clock import Clock, Timer
@@ -22,10 +22,9 @@ from yourturn.types.tickets import State, Usage
 __all__ = ["BACKEND", "Call", "Replay"]
 
 BACKEND = "simulated"  # The first replica. The next are simulated-2, simulated-3 and so on.
-_BYTES_PER_TOKEN = 4
-_TICK_S = 0.1  # As in the gateway: while tickets wait,
+_TICK_S = 0.1  # As the gateway scrapes: while tickets wait,
 _QUIET_TICK_S = 0.5  # and while they only run.
-# A forecast's work grows with the users ahead. Beyond this many for each arrival, arrivals are sampled.
+# A forecast's work grows with the users in line. Beyond this many for each arrival, arrivals are sampled.
 _FORECAST_USERS = 30
 _FORECAST_HEAD_START = 2_000_000
 
@@ -119,14 +118,14 @@ class Replay:
 
     def _submit(self, call: Call) -> None:
         self._follow_rules()
-        ticket = call.ticket = _ticket_for(call, str(next(self._ids)))
+        ticket = call.ticket = call.new_ticket(str(next(self._ids)))
         self._calls[ticket] = call
         self._users[call.user] += 1
         self.scheduler.submit(ticket, self.now)
         self._forecast_budget += _FORECAST_USERS
         if ticket.state is State.WAITING and self._forecast_budget > 0:
             call.forecast = self.scheduler.outlook(ticket, self.now)[0]
-            self._forecast_budget -= min(call.forecast.position, len(self._users))
+            self._forecast_budget -= len(self._users)
 
     def _advance(self) -> None:
         now, scheduler = self._clock.now, self.scheduler
@@ -134,6 +133,8 @@ class Replay:
         for ticket in scheduler.advance(now):
             if ticket.ended:
                 self._close(ticket)
+            elif ticket.recalled:
+                self._recall(ticket)
             elif ticket.state is State.RUNNING and ticket.backend:
                 self._send(self._calls[ticket], self._numbers[ticket.backend])
         if self._calls:
@@ -157,7 +158,21 @@ class Replay:
 
     def _send(self, call: Call, number: int) -> None:
         call.dispatched_at, call.replica = self.now, number
-        self._clock.at(self.now + TRANSIT_S, partial(self.replicas[number].add, call))
+        self._clock.at(self.now + TRANSIT_S, partial(self._reach_engine, call, self.now))
+
+    def _reach_engine(self, call: Call, sent_at: float) -> None:
+        if call.replica is not None and call.dispatched_at == sent_at:  # Or it was recalled on its way.
+            self.replicas[call.replica].add(call)
+
+    def _recall(self, ticket: Ticket) -> None:
+        call = self._calls[ticket]
+        if call.replica is not None:
+            self.replicas[call.replica].drop(call)
+        call.replica = None
+        if not ticket.shown:
+            call.dispatched_at = call.first_token_at = None
+        self.scheduler.give_up(ticket, self.now)
+        self._ticker.set(self.now)
 
     def _streamed(self, call: Call) -> None:
         if call.ticket and (tokens := call.generated - call.ticket.tokens_out):
@@ -183,9 +198,3 @@ class Replay:
     def _refuse(self, call: Call, code: str) -> None:
         call.refused_at, call.reason = self.now, code
         self._on_end(call)
-
-
-def _ticket_for(call: Call, ticket_id: str) -> Ticket:
-    size = max(1, call.tokens_in) * _BYTES_PER_TOKEN
-    work = Work(size_bytes=size, text_bytes=size, outputs=min(1, call.tokens_out), streams=call.streams)
-    return Ticket(ticket_id, call.user, work, max_wait_s=call.max_wait_s)

@@ -50,7 +50,7 @@ def _try(
     causes: Counter[str] = Counter()
 
     def judge(call: Call) -> None:
-        if call.first_token_at is None or call.first_token_at - call.at > target_s:
+        if call.reason or not call.first_token_at or call.first_token_at - call.at > target_s:
             causes[call.reason or _LATE] += 1
             if causes.total() > allowed:
                 raise _Missed

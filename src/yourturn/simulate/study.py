@@ -1,9 +1,11 @@
 """One workload and one kind of engine, to be played under any policy on any number of replicas."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
-from yourturn.config.settings import Settings
 from yourturn.core.rules import Rules
 from yourturn.simulate.call import Call
 from yourturn.simulate.direct import play_direct
@@ -11,6 +13,7 @@ from yourturn.simulate.engine_choice import EngineChoice
 from yourturn.simulate.measure.results import Curves, Result
 from yourturn.simulate.measure.tally import Tally
 from yourturn.simulate.replay import Replay
+from yourturn.simulate.timetable import Timetable
 from yourturn.simulate.workload import Watcher, Workload
 
 DIRECT = "direct"
@@ -20,13 +23,12 @@ DIRECT = "direct"
 class Study:
     workload: Workload
     engine: EngineChoice
-    settings: Settings
-    starts_at: float  # The Unix time of the trace's first request, for schedules.
+    timetable: Timetable
 
     def measure(self, policy: str, replicas: int, watcher: Watcher | None = None) -> tuple[Result, Curves]:
         tally = Tally(self.workload.census, replicas)
-        self.play(policy, replicas, lambda call: tally.add(call, "standard"), watcher)
-        return tally.result(policy, ["standard"]), tally.curves()
+        self.play(policy, replicas, lambda call: tally.add(call, self.timetable.given_tier(call)), watcher)
+        return tally.result(policy, list(self.timetable.rules(0).tiers)), tally.curves()
 
     def play(
         self,
@@ -37,28 +39,57 @@ class Study:
         *,
         forecasts: bool = True,
     ) -> None:
-        calls = self.workload.calls(watcher)
         if policy == DIRECT:
-            play_direct(calls, self.engine.spec, replicas, on_end)
+            play_direct(self.workload.calls(watcher), self.engine.spec, replicas, on_end)
             return
+        in_force = self.timetable.rules(0)
+
+        def new_rules(now: float) -> Rules | None:
+            nonlocal in_force
+            before, in_force = in_force, self.timetable.rules(now)
+            return None if in_force is before else replace(in_force, policy=policy)
+
         replay = Replay(
             self.engine.spec,
-            self._rules(policy),
+            replace(in_force, policy=policy),
             replicas=replicas,
             gauge=(lambda load, _: load) if self.engine.gauge else None,
+            new_rules=new_rules,
             on_end=on_end,
             forecasts=forecasts,
         )
-        replay.stream(calls)
+        replay.stream(self._with_known_tiers(self.workload.calls(watcher)))
         replay.run()
 
     def notes(self) -> Iterator[str]:
         yield from self.workload.notes()
+        if self.workload.census.has_tiers:
+            yield from self._notes_on_tiers()
+        if self.timetable.settings.schedules:
+            start = datetime.fromtimestamp(self.timetable.starts_at, UTC)
+            yield f"For the schedules, the trace begins on {start:%A %Y-%m-%d at %H:%M} UTC (--start)."
         if self.workload.census.has_blocks:
             spec = self.engine.spec
             size = spec.pool_tokens if spec.cache_tokens is None else spec.cache_tokens
-            holds = "has no limit" if size == float("inf") else f"holds {size:,} tokens" if size else "is off"
+            holds = "has no limit" if size == math.inf else f"holds {size:,} tokens" if size else "is off"
             yield f"Each replica's prefix cache {holds} (--cache)."
 
-    def _rules(self, policy: str) -> Rules:
-        return replace(self.settings.rules(), policy=policy)
+    def _with_known_tiers(self, calls: Iterator[Call]) -> Iterator[Call]:
+        for call in calls:
+            call.tier = self.timetable.asked_tier(call)
+            yield call
+
+    def _notes_on_tiers(self) -> Iterator[str]:
+        capped: Counter[str] = Counter()
+        unknown, example = 0, None
+        for call in self.workload.calls():
+            if not (asked := self.timetable.asked_tier(call)):
+                unknown, example = unknown + bool(call.tier), example or call.tier
+            elif asked != self.timetable.given_tier(call):
+                capped[asked] += 1
+        for tier, count in capped.items():
+            advice = "Raise max_tier in a --config file to allow it."
+            yield f"Requests that asked for {tier} and were held to a lower tier: {count:,}. {advice}"
+        if unknown:
+            lacking = f"Requests for a tier that the settings lack, such as {example!r}: {unknown:,}"
+            yield f"{lacking}. They got their user's own tier."

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from yourturn.simulate.traces import Request
 
 MOST_USERS = 20_000
-_MOST_LABELS = 50
+_MOST_MODELS = 50
 
 
 class Census:
@@ -17,9 +17,8 @@ class Census:
     def __init__(self, requests: Iterable[Request], most_users: int = MOST_USERS) -> None:
         self.rows = 0
         self.first_at = self.last_at = 0.0
-        self.has_blocks = False
+        self.has_blocks = self.has_tiers = False
         self.models: Counter[str] = Counter()
-        self.tiers: Counter[str] = Counter()
         self.one_in = 1  # Of users, in the sample.
         self._most_users = most_users
         self._sample: Counter[str] = Counter()
@@ -46,9 +45,9 @@ class Census:
         self.rows += 1
         self.last_at = request.at
         self.has_blocks |= bool(request.blocks)
-        for labels, label in ((self.models, request.model), (self.tiers, request.tier)):
-            if label and (label in labels or len(labels) < _MOST_LABELS):
-                labels[label] += 1
+        self.has_tiers |= bool(request.tier)
+        if request.model and (request.model in self.models or len(self.models) < _MOST_MODELS):
+            self.models[request.model] += 1
         self._frequent[request.user] += 1
         if len(self._frequent) > self._most_users:
             median = sorted(self._frequent.values())[self._most_users // 2]

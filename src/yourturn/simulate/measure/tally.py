@@ -52,7 +52,7 @@ class Tally:
         for group in (self._all, self._tiers[tier], self._users.get(call.user), light):
             if group:
                 group.count += 1
-                if call.first_token_at is not None:
+                if call.first_token_at and not call.reason:
                     group.waits.add(call.first_token_at - call.at)
         self._score_forecast(call)
         waited_until = call.first_token_at or call.refused_at or call.at
@@ -64,6 +64,7 @@ class Tally:
 
     def result(self, policy: str, tier_order: list[str]) -> Result:
         tokens = [replica.tokens for replica in self._replicas]
+        tiers = [tier for tier in dict.fromkeys([*tier_order, *sorted(self._tiers)]) if tier in self._tiers]
         duration_s = self._end - self._census.first_at
         cached = self._census.has_blocks and self._tokens_in
         return Result(
@@ -77,7 +78,7 @@ class Tally:
             cache_hit_rate=_rounded(self._cached / self._tokens_in if cached else None),
             busiest_replica=_rounded(max(tokens) * len(tokens) / sum(tokens) if any(tokens) else None),
             light=Waits(**self._light.figures()),
-            tiers=[TierResult(tier=t, **self._tiers[t].figures()) for t in tier_order if t in self._tiers],
+            tiers=[TierResult(tier=tier, **self._tiers[tier].figures()) for tier in tiers],
             replicas=self._replicas,
             users=[
                 UserResult(
