@@ -3,7 +3,7 @@
 usage: python -m benchmarks.simulator TRACES_DIR [recorded] [live] [long]
 
 The folder holds vtc_arena.csv and vtc_arena_recorded_results.csv (Sheng et al., OSDI 2024). `live` takes
-two minutes and wants an idle machine. `long` needs Linux.
+two minutes and wants an idle machine. `long` takes twenty, and needs Linux.
 """
 
 import asyncio
@@ -27,7 +27,11 @@ from yourturn.simulate.traces import Request, example_trace
 
 LIVE_S = 30
 LIVE_RATES = {"small-4": 1.2, "a10g-7b": 5.0}  # Requests a second: nearly twice what each can serve.
-LONG_RATE = 50.0  # About what fast-256 can serve, so each burst queues and the line then drains.
+# Requests a second, of which fast-256 serves about 40, and whether each has a user of its own.
+LONG_TRACES = {
+    "10 users, 2.5 x overload": (100.0, False),
+    "a new user in every row, no overload": (12.0, True),
+}
 # A child's ru_maxrss starts from its parent's, and VmHWM does not.
 WITH_PEAK = """
 import atexit, pathlib, sys, yourturn.cli
@@ -125,10 +129,7 @@ def long(scratch: Path) -> None:
     print(
         "| generated trace on fast-256, `direct` and `fair` | rows | peak memory | time |\n|---|---|---|---|"
     )
-    for name, rate, own_users in (
-        ("10 users, at capacity", LONG_RATE, False),
-        ("a new user in every row, at 2 x capacity", 2 * LONG_RATE, True),
-    ):
+    for name, (rate, own_users) in LONG_TRACES.items():
         for rows in (100_000, 1_000_000):
             write_trace(scratch / "long.csv", long_trace(rows, rate, own_users))
             began = time.monotonic()
