@@ -1,13 +1,37 @@
-"""Turning an expected wait into a range, by how earlier forecasts came out."""
+"""From the work ahead to an expected wait, and from there to a range by how earlier forecasts came out."""
 
+import math
 from collections import deque
+from collections.abc import Sequence
 
+from yourturn.core.policies import Overtaker
 from yourturn.types.tickets import Forecast
 
 _FIRST_MARGIN = 1.4
 _FIRST_LEAST = 0.5
+_SURGE_S = 300.0
 _ENOUGH = 20
 _WORTH_SCORING_S = 0.5  # Shorter forecasts are mostly noise, and nobody plans by them.
+
+
+def time_to_clear(cost: float, rate: float, overtakers: Sequence[Overtaker]) -> float:
+    """How long it takes to serve `cost`, and all that overtakes it meanwhile.
+
+    Queues form in surges, and surges pass. So arrivals are expected to fade, and not to go on for ever.
+    """
+
+    def needs_s(wait_s: float) -> float:
+        arriving_s = -_SURGE_S * math.expm1(-wait_s / _SURGE_S)
+        return (cost + sum(min(most, inflow * arriving_s) for inflow, most in overtakers)) / rate
+
+    low_s, high_s = needs_s(0.0), needs_s(math.inf)
+    while high_s > 1.01 * low_s > 0:
+        middle_s = math.sqrt(low_s * high_s)
+        if (needed_s := needs_s(middle_s)) > middle_s:
+            low_s = needed_s
+        else:
+            high_s = needed_s
+    return low_s
 
 
 class Calibration:

@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 from yourturn.core.backend import Backend
 from yourturn.core.costs import OUTPUT_WEIGHT, Costs, weigh
-from yourturn.core.forecast import Calibration
-from yourturn.core.policies import POLICIES, Ahead, Context, Keyed, Policy
+from yourturn.core.forecast import Calibration, time_to_clear
+from yourturn.core.pace import Pace
+from yourturn.core.policies import POLICIES, Ahead, Context, Keyed, Overtaker, Policy
 from yourturn.core.routing import Route
 from yourturn.core.rules import Rules
 from yourturn.core.ticket import Group, Ticket
@@ -26,7 +27,7 @@ class Line:
         self._costs = Costs()
         self._context = Context(rules, self._costs.size)
         self._running_cost = 0.0
-        self._last_start_at = 0.0
+        self._pace = Pace()
         self._next_promise_at = 0.0
 
     @property
@@ -62,9 +63,14 @@ class Line:
         self.waiting.add(ticket)
         self._policy(ticket).add(ticket)
 
+    def arrived(self, ticket: Ticket, now: float) -> None:
+        self._policy(ticket).arrived(ticket, now)
+
     def remove(self, ticket: Ticket, now: float) -> None:
         self.waiting.remove(ticket)
         self._policy(ticket).remove(ticket, now)
+        if not self.waiting:
+            self._pace.interrupted()
 
     def changed_lane(self, ticket: Ticket) -> bool:
         """Whether what has been learned since it came puts it in another lane."""
@@ -87,7 +93,7 @@ class Line:
         ticket.cost = cost
         self.running += 1
         self._running_cost += cost
-        self._last_start_at = now
+        self._pace.started(now, more_wait=bool(self.waiting))
         if ticket.promise:
             self.calibration.score(ticket.promise, now - ticket.arrived_at)
             ticket.promise = None
@@ -111,6 +117,7 @@ class Line:
             usage = Usage(ticket.prompt_tokens, ticket.tokens_out, estimated=True)
         ticket.usage = usage
         ticket.cost = self._costs.actual(ticket, usage, now)
+        self._pace.ended(ticket.cost, len(self.serving(now)) or 1, now, more_wait=bool(self.waiting))
         if ticket.state is State.DONE:
             self._costs.learn(ticket, now)
         self._policy(ticket).settle(ticket, ticket.cost, now)
@@ -139,12 +146,17 @@ class Line:
         rate = self._rate(now)
         if rate is None:
             return self.calibration.forecast(ahead.tickets + 1, None)
-        turn_s = self._running_cost / self.running / rate
-        next_slot_s = max(turn_s / 4, turn_s - (now - self._last_start_at))
-        wait_s = ahead.cost / rate + next_slot_s
+        next_slot_s = self._pace.next_start_s(self._running_cost / self.running / rate, now)
+        policy, level = self._policy(ticket), self.rules.levels[ticket.standing]
+        overtakers = policy.overtakers(ticket, ahead, now) + [
+            Overtaker(other.inflow(now), math.inf)
+            for tier, other in self.policies.items()
+            if self.rules.levels.get(tier, -1) > level
+        ]
+        wait_s = time_to_clear(ahead.cost + next_slot_s * rate, rate, overtakers)
         for _, limits in self.rules.limits(ticket.user):
             if limits.max_running and ahead.own:
-                wait_s = max(wait_s, (ahead.own + 1) * ticket.cost * self.running / rate / limits.max_running)
+                wait_s = max(wait_s, (ahead.own + 1) * ticket.cost / (self._costs.speed or rate) / limits.max_running)
         return self.calibration.forecast(ahead.tickets + 1, wait_s)
 
     def least_wait_s(self, ticket: Ticket, now: float) -> float:
@@ -168,6 +180,8 @@ class Line:
         return None if rate is None else len(self.waiting) * self._running_cost / self.running / rate
 
     def sweep(self, now: float) -> None:
+        if not (self.running and self.serving(now)):
+            self._pace.interrupted()
         self._context.use.fade(now)
         self._costs.forget(now)
         for policy in self.policies.values():
@@ -190,8 +204,11 @@ class Line:
         }
 
     def _rate(self, now: float) -> float | None:
-        speed = self._costs.speed
-        return speed * self.running if speed and self.running and self.serving(now) else None
+        speed, replicas = self._costs.speed, len(self.serving(now))
+        if not (speed and self.running and replicas):
+            return None
+        service_s = self._running_cost / self.running / speed
+        return self._pace.rate(replicas, speed * self.running, service_s)
 
 
 def _ordering(rules: Rules) -> object:

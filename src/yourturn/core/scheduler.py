@@ -114,6 +114,7 @@ class Scheduler:
         if ticket.wants_boost:
             with suppress(Refused):  # It then waits its turn like any other.
                 self.boost(ticket, now)
+        line.arrived(ticket, now)
         self._dispatch(now)
         if ticket.state is not State.WAITING:
             return

@@ -41,6 +41,29 @@ class Fading:
         self.total *= math.exp(-elapsed_s / span_s)
 
 
+class Flow:
+    """An amount per second, over about the last `span_s`, or since it began if that is less."""
+
+    __slots__ = ("_at", "_began_at", "_span_s", "_total")
+
+    def __init__(self, span_s: float) -> None:
+        self._span_s = span_s
+        self._total = self._at = self._began_at = 0.0
+
+    def add(self, amount: float, now: float) -> None:
+        if now - self._at > self._span_s or not self._total:
+            self._began_at = now
+        self._total, self._at = self._faded(now) + amount, now
+
+    def rate(self, now: float) -> float:
+        """A burst says little of what follows it, so none is taken to be shorter than a quarter span."""
+        covered = 1 - math.exp(-max(0.25, (now - self._began_at) / self._span_s))
+        return self._faded(now) / (self._span_s * covered)
+
+    def _faded(self, now: float) -> float:
+        return self._total * math.exp(min(0.0, self._at - now) / self._span_s)
+
+
 class Shares(Generic[K]):
     """Each key's part of a sum that fades with time."""
 

@@ -1,6 +1,6 @@
 """The orders in which a line can be served."""
 
-from yourturn.core.policies.base import Ahead, Context, Policy
+from yourturn.core.policies.base import Ahead, Context, Overtaker, Policy
 from yourturn.core.policies.fair import Fair
 from yourturn.core.policies.keyed import Deadline, Fifo, Keyed, Shortest
 from yourturn.core.policies.round_robin import RoundRobin
@@ -15,4 +15,4 @@ POLICIES: dict[str, type[Policy]] = {
     "score": Score,
 }
 
-__all__ = ["POLICIES", "Ahead", "Context", "Keyed", "Policy", "Score"]
+__all__ = ["POLICIES", "Ahead", "Context", "Keyed", "Overtaker", "Policy", "Score"]

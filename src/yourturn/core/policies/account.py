@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedKeyList
 
+from yourturn.core.stats import Flow
 from yourturn.core.ticket import Group, Ticket
 
 Rank = tuple[float, int]  # Lowest first. The second part breaks ties, and no two rivals share it.
 _BY_RANK = itemgetter(0)
+_INFLOW_S = 120.0
 
 
 class Entry(NamedTuple):
@@ -27,8 +29,8 @@ class Account:
     """
 
     __slots__ = (
-        "advanced", "backlog", "children", "counts", "drift", "filed", "floor", "name", "parent", "paused",
-        "queues", "rank", "running", "settled", "waiting", "weight",
+        "advanced", "backlog", "children", "counts", "drift", "filed", "floor", "inflow", "name", "parent",
+        "paused", "queues", "rank", "running", "settled", "waiting", "weight",
     )  # fmt: skip
 
     def __init__(self, name: str, parent: "Account | None") -> None:
@@ -42,6 +44,7 @@ class Account:
         self.counts: Counter[Group] = Counter()  # Of what waits.
         self.backlog = 0.0  # The cost of what waits, as guessed on arrival.
         self.drift = 1.0  # How the latest guesses at dispatch compare with those on arrival.
+        self.inflow = Flow(_INFLOW_S)  # Of cost.
 
         self.settled = 0.0  # For work that has ended.
         self.advanced = 0.0  # For work that still runs.

@@ -20,6 +20,13 @@ class Ahead(NamedTuple):
     higher: int = 0  # How many of them are in higher tiers.
 
 
+class Overtaker(NamedTuple):
+    """Work that is yet to arrive, and will go before a ticket that already waits."""
+
+    rate: float  # Cost a second.
+    most: float  # The cost after which it stops going first.
+
+
 @dataclass(slots=True)
 class Context:
     """What the tiers of one line have in common."""
@@ -52,6 +59,18 @@ class Policy(ABC):
 
     @abstractmethod
     def ahead(self, ticket: Ticket, groups: Collection[Group]) -> Ahead: ...
+
+    def overtakers(self, ticket: Ticket, ahead: Ahead, now: float) -> list[Overtaker]:
+        """Where a policy cannot say, calibration makes up for it."""
+        return []
+
+    def inflow(self, now: float) -> float:
+        return self._root.inflow.rate(now)
+
+    def arrived(self, ticket: Ticket, now: float) -> None:
+        """A ticket that has just been added is new, and not one that has been moved here."""
+        for account in (self._root, *(account for account, _ in self._leaves[ticket].upward())):
+            account.inflow.add(ticket.cost, now)
 
     @property
     def groups(self) -> Collection[Group]:

@@ -16,7 +16,7 @@ import math
 from collections.abc import Collection
 
 from yourturn.core.policies.account import Account, Entry, Rank
-from yourturn.core.policies.base import Ahead, Context, Policy
+from yourturn.core.policies.base import Ahead, Context, Overtaker, Policy
 from yourturn.core.ticket import Group, Ticket
 
 
@@ -62,6 +62,24 @@ class Fair(Policy):
                     cost += served * rival.mean_cost
                     service += served * price
         return Ahead(tickets, own, cost)
+
+    def overtakers(self, ticket: Ticket, ahead: Ahead, now: float) -> list[Overtaker]:
+        """A rival's new requests go first too, for as long as its counter stays below ours."""
+        leaf, found = self._leaves[ticket], []
+        service = ahead.own * self.price(leaf.mean_cost)
+        cost_per_price = leaf.mean_cost / self.price(leaf.mean_cost)
+        for account, parent in leaf.upward():
+            goal = account.counter + service / account.weight
+            if goal <= parent.floor - self.allowance / account.weight:
+                continue
+            for rival in parent.children.values():
+                if rival.waiting:
+                    room = (goal - rival.counter) * rival.weight - rival.waiting * self.price(rival.mean_cost)
+                else:
+                    room = min((goal - rival.counter) * rival.weight, (goal - parent.floor) * rival.weight + self.allowance)
+                if room > 0 and rival is not account and not rival.paused:
+                    found.append(Overtaker(rival.inflow.rate(now), room * cost_per_price))
+        return found
 
     def _returns(self, account: Account) -> None:
         self._lift(account)
