@@ -42,7 +42,9 @@ def capacity(requests: list[Request]) -> float:
     return len(calls) / max(call.ended_at or 0 for call in calls)
 
 
-def play(calls: list[Call], spec: EngineSpec, gauge: Gauge | None, rules: Rules | None = None, **more: int) -> None:
+def play(
+    calls: list[Call], spec: EngineSpec, gauge: Gauge | None, rules: Rules | None = None, **more: int
+) -> None:
     replay = Replay(spec, rules, gauge=gauge, **more)
     replay.add(calls)
     replay.run()
@@ -72,14 +74,18 @@ def deadlines(folder: Path) -> Iterator[str]:
     yield "| the rest | interactive started in 2 s | first token in 2 s | throughput |\n|---|---|---|---|"
     requests, seconds = read(folder / "azure2023_conv.csv"), 300
     rate, chance = 2 * capacity(requests), random.Random(1)
-    times = itertools.takewhile(lambda at: at < seconds, itertools.accumulate(iter(lambda: chance.expovariate(rate), 0)))
+    times = itertools.takewhile(
+        lambda at: at < seconds, itertools.accumulate(iter(lambda: chance.expovariate(rate), 0))
+    )
     arrivals = [(at, chance.random() < 0.2, r) for at, r in zip(times, deal(requests, 20), strict=False)]
     tiers = TIERS | {"interactive": TierRules(max_wait_s=2)}
     rules = Rules(tiers=tiers, defaults=UserRules(max_tier="interactive"))
 
     def run(rest: str, gauge: Gauge | None) -> list[Call]:
         calls = [
-            Call(at, r.user, r.tokens_in, r.tokens_out, direct=not rest, tier="interactive" if urgent else rest)
+            Call(
+                at, r.user, r.tokens_in, r.tokens_out, direct=not rest, tier="interactive" if urgent else rest
+            )
             for at, urgent, r in arrivals
         ]
         replay = Replay(FAST, rules, gauge=gauge, forecasts=False)

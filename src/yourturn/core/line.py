@@ -156,7 +156,9 @@ class Line:
         wait_s = time_to_clear(ahead.cost + next_slot_s * rate, rate, overtakers)
         for _, limits in self.rules.limits(ticket.user):
             if limits.max_running and ahead.own:
-                wait_s = max(wait_s, (ahead.own + 1) * ticket.cost / (self._costs.speed or rate) / limits.max_running)
+                wait_s = max(
+                    wait_s, (ahead.own + 1) * ticket.cost / (self._costs.speed or rate) / limits.max_running
+                )
         return self.calibration.forecast(ahead.tickets + 1, wait_s)
 
     def least_wait_s(self, ticket: Ticket, now: float) -> float:

@@ -76,7 +76,10 @@ class Fair(Policy):
                 if rival.waiting:
                     room = (goal - rival.counter) * rival.weight - rival.waiting * self.price(rival.mean_cost)
                 else:
-                    room = min((goal - rival.counter) * rival.weight, (goal - parent.floor) * rival.weight + self.allowance)
+                    room = min(
+                        (goal - rival.counter) * rival.weight,
+                        (goal - parent.floor) * rival.weight + self.allowance,
+                    )
                 if room > 0 and rival is not account and not rival.paused:
                     found.append(Overtaker(rival.inflow.rate(now), room * cost_per_price))
         return found
