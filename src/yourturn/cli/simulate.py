@@ -18,7 +18,7 @@ def _option(name: str, metavar: str, about: str) -> Any:
 def simulate(
     trace: Annotated[
         Path | None,
-        typer.Argument(metavar="[TRACE]", help="CSV or JSON Lines. By default a generated example."),
+        typer.Argument(metavar="TRACE", help="CSV or JSON Lines. By default a generated example."),
     ] = None,
     policy: Annotated[
         list[str] | None, _option("policy", "A,B", "By default direct (no gateway) and the configured one.")
