@@ -51,7 +51,8 @@ def play(
 
 
 def forecasts(folder: Path) -> Iterator[str]:
-    yield "| trace | waits over 2 s | within eta_max | median error of eta | never started |\n|---|---|---|---|---|"
+    yield "| trace | waits over 2 s | within eta_max | median error of eta | never started |"
+    yield "|---|---|---|---|---|"
     arena = read(folder / "vtc_arena.csv")
     runs = [("Arena", arena, 1.0, PRESETS["a10g-7b"])]
     for name in ("conv", "code"):
@@ -125,7 +126,8 @@ def routing(folder: Path) -> Iterator[str]:
             tokens[call.replica] += call.tokens_in - call.cached_tokens + call.generated
         busiest = ", ".join(f"{4 * max(load.values()) / load.total():.2f} x" for load in (counts, tokens))
         p95 = percentile([(call.first_token_at or math.inf) - call.at for call in calls], 0.95)
-        yield f"| {name} | {hit_rate(calls):.1%} | {hit_rate(calls) / hit_rate(alone):.1%} | {busiest} | {p95:.1f} s |"
+        hits = hit_rate(calls)
+        yield f"| {name} | {hits:.1%} | {hits / hit_rate(alone):.1%} | {busiest} | {p95:.1f} s |"
 
 
 if __name__ == "__main__":

@@ -95,3 +95,10 @@ def test_eta_max_holds_for_most_waits():
     replay.add(calls)
     replay.run(420)
     assert 0.8 <= replay.scheduler.eta_coverage() <= 0.97
+
+
+@pytest.mark.parametrize("policy", ["fair", "fifo"])
+def test_positions_hold_in_a_crowd_too_large_to_count(policy):
+    bench = Bench(policy=policy)
+    _, *waiting = (bench.submit(f"user-{number}") for number in range(2001))
+    assert [bench.outlook(waiting[place - 1])[0].position for place in (1, 200, 2000)] == [1, 200, 2000]

@@ -1,6 +1,8 @@
 """Whatever happens, in whatever order: every ticket settles once, no slot leaks, no capacity idles."""
 
+import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -10,15 +12,21 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from yourturn.core.backend import Offer
 from yourturn.core.policies import POLICIES
-from yourturn.core.rules import Rules, UserRules, WindowRules
+from yourturn.core.rules import TIERS, Boosts, LaneRules, Limits, Rules, TierRules, UserRules, WindowRules
 from yourturn.core.scheduler import Scheduler
-from yourturn.core.ticket import LIFECYCLE, Ticket, Work
+from yourturn.core.ticket import LIFECYCLE, Mark, Ticket, Work
 from yourturn.core.window import Load
-from yourturn.types.errors import NotFound
+from yourturn.types.errors import NotFound, Refused
 from yourturn.types.status import BackendState
 from yourturn.types.tickets import State, Usage
 
 BACKENDS = {"two": WindowRules(2), "one": WindowRules(1), "learned": WindowRules(None, 0.1, 0.8)}
+SOFT_TIERS = {
+    "interactive": TierRules(reserve=0.5, max_wait_s=5),
+    "standard": TierRules(promote_after_s=3),
+    "batch": TierRules(reserve=0.25, promote_after_s=1, spare=True),
+}
+LANES = {"small": LaneRules(280, 1), "large": LaneRules(math.inf, 0.5)}
 urls = st.sampled_from(list(BACKENDS))
 picks = st.integers(0, 1000)
 
@@ -50,12 +58,14 @@ class Traffic(RuleBasedStateMachine):
             size_bytes=st.integers(0, 300),
             text_bytes=st.integers(0, 300),
             streams=st.booleans(),
+            prefix=st.sampled_from([(), (Mark(1, 3000),), (Mark(1, 3000), Mark(2, 6000))]),
         ),
         max_wait_s=st.sampled_from([None, None, 0, 2]),
+        tier=st.sampled_from([None, *TIERS]),
     )
-    def submit(self, users, end_user, work, max_wait_s):
+    def submit(self, users, end_user, work, max_wait_s, tier):
         for user in users:
-            ticket = Ticket("", user, work, end_user, max_wait_s)
+            ticket = Ticket("", user, work, end_user, max_wait_s, asked_tier=tier)
             try:
                 self.scheduler.submit(ticket, self.now)
             except NotFound:
@@ -87,6 +97,17 @@ class Traffic(RuleBasedStateMachine):
         if not self.pick(number).tokens_out:
             self.scheduler.requeue(self.pick(number), self.now, overloaded=overloaded)
 
+    @precondition(lambda self: self.tickets)
+    @rule(number=picks)
+    def boost(self, number):
+        with suppress(Refused):
+            self.scheduler.boost(self.tickets[number % len(self.tickets)], self.now)
+
+    @rule(url=urls, drained=st.booleans())
+    def drain(self, url, drained):
+        if url in self.scheduler.backends:
+            self.scheduler.backend_drained(url, drained)
+
     @rule(seconds=st.sampled_from([0.01, 1, 5, 700]))
     def wait(self, seconds):
         self.now += seconds
@@ -105,18 +126,43 @@ class Traffic(RuleBasedStateMachine):
             self.scheduler.backend_up(url, Offer({model: model for model in models}), self.now)
             self.scheduler.backend_load(url, load, self.now)
 
-    @rule(policy=st.sampled_from(list(POLICIES)), team=st.sampled_from([None, "t"]), without=st.none() | urls)
-    def reload(self, policy, team, without):
-        backends = {url: rules for url, rules in BACKENDS.items() if url != without}
-        users = {"a": UserRules(team=team, weight=2), "b": UserRules(team=team)}
-        self.scheduler.configure(
-            replace(self.scheduler.rules, policy=policy, users=users, backends=backends), self.now
+    @rule(
+        policy=st.sampled_from(list(POLICIES)),
+        team=st.sampled_from([None, "t"]),
+        without=st.none() | urls,
+        extras=st.sets(st.sampled_from(["tiers", "lanes", "limits", "swaps"])),
+    )
+    def reload(self, policy, team, without, extras):
+        swap_after_s = 3 if "swaps" in extras else None
+        backends = {
+            url: replace(rules, swap_after_s=swap_after_s)
+            for url, rules in BACKENDS.items()
+            if url != without
+        }
+        limits = {"max_running": 1, "tokens_per_minute": 2000} if "limits" in extras else {}
+        users = {
+            "a": UserRules(team=team, weight=2, max_tier="interactive"),
+            "b": UserRules(team=team, boosts=Boosts(2, 100), **limits),
+        }
+        rules = replace(
+            self.scheduler.rules,
+            policy=policy,
+            users=users,
+            teams={"t": Limits(max_running=2, requests_per_minute=20)} if limits else {},
+            backends=backends,
+            tiers=SOFT_TIERS if "tiers" in extras else TIERS,
+            lanes=LANES if "lanes" in extras else {},
         )
+        self.scheduler.configure(rules, self.now)
 
     @invariant()
     def holds(self):
         scheduler = self.scheduler
-        self.endings.update(ticket for ticket in scheduler.advance(self.now) if ticket.ended)
+        while changed := scheduler.advance(self.now):
+            self.endings.update(ticket for ticket in changed if ticket.ended)
+            for ticket in changed:
+                if ticket.recalled:
+                    scheduler.give_up(ticket, self.now)
         assert self.endings == Counter(ticket for ticket in self.tickets if ticket.ended)
 
         waiting, running = self.in_state(State.WAITING), self.in_state(State.RUNNING)
@@ -131,8 +177,21 @@ class Traffic(RuleBasedStateMachine):
             assert ticket.deadline_at > self.now
             assert 1 <= scheduler.outlook(ticket, self.now)[0].position <= len(waiting)
             for backend in scheduler.route(ticket.work).backends:
-                if backend.takes_work(self.now):
-                    assert backend.window.in_flight >= (backend.window.fixed or 1), "capacity idles"
+                idle = backend.window.in_flight < (backend.window.fixed or 1)
+                assert not (idle and self.eligible(ticket, backend)), "capacity idles"
+        promoted = Counter(ticket.user for ticket in waiting + running if ticket.promoted_to)
+        assert max(promoted.values(), default=0) <= 1
+
+    def eligible(self, ticket, backend):
+        rules = self.scheduler.rules
+        return (
+            backend.takes_work(self.now)
+            and not (backend.window.rules.swap_after_s and backend.tickets)
+            and not (ticket.moved and backend.health.ejections)
+            and not backend.partition.bars(ticket.group, rules)
+            and not (ticket.spare and backend.window.spare.holds(self.now))
+            and not self.scheduler.ledger.at_running_limit(ticket, rules)
+        )
 
     def teardown(self):
         for ticket in self.tickets:

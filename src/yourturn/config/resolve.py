@@ -72,11 +72,13 @@ class Sharing:
         """A team's tiers pass to its members. Its amounts do not: they are for the team as a whole."""
         chain = [own, self._teams.get(own.team or "", ShareSettings()), self._defaults]
         tier = next((given.tier for given in chain if given.tier), _USUAL.tier)
+        order = list(self._tiers)
         # A `tier` raises a `max_tier` that was set further away, and gives way to one set nearer.
-        nearest = next((given for given in chain if given.tier or given.max_tier), self._defaults)
-        max_tier = next((given.max_tier for given in chain if given.max_tier), _USUAL.max_tier)
-        if not nearest.max_tier:
-            max_tier = next(name for name in self._tiers if name in (tier, max_tier))
+        allowed: list[str | None] = [_USUAL.max_tier]
+        for given in reversed(chain):
+            allowed = [given.max_tier] if given.max_tier else [*allowed, given.tier]
+        max_tier = next(name for name in order if name in allowed)
+        tier = max(tier, max_tier, key=order.index)
         limits = _limits(self._defaults) | _limits(own)
         return UserRules(team=own.team, tier=tier, max_tier=max_tier, **limits)
 

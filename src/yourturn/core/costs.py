@@ -19,15 +19,16 @@ def weigh(tokens_in: float, tokens_out: float) -> float:
     return tokens_in + OUTPUT_WEIGHT * tokens_out
 
 
-_Key = tuple[str, str | int]  # A user, and which of their habits.
+_Key = tuple[str | None, str | int]  # A user or everyone, and which of their habits.
 
 
 def _cost_class(ticket: Ticket) -> _Key:
     return ticket.user, "output" if ticket.work.text_bytes else "seconds"
 
 
-def _size_class(ticket: Ticket) -> _Key:
-    return ticket.user, (ticket.work.max_output or 0).bit_length()
+def _size_classes(ticket: Ticket) -> tuple[_Key, _Key]:
+    limit = (ticket.work.max_output or 0).bit_length()
+    return (ticket.user, limit), (None, limit)
 
 
 class Costs:
@@ -58,17 +59,17 @@ class Costs:
             output = min(output, work.max_output)
         return max(1.0, weigh(ticket.prompt_tokens, output * work.outputs))
 
-    def size(self, ticket: Ticket) -> float:
-        """Tokens in and out, by what this user's requests with a like limit have come to.
+    def size(self, ticket: Ticket, *, wary: bool = False) -> float:
+        """Tokens in and out, by what this user's requests with a like limit have come to, or else anyone's.
 
-        With no such history a request is as large as it may be, so long work cannot pass for short.
+        When `wary`, other users' are no guide, so long work cannot pass for short.
         """
         work = ticket.work
         if not work.text_bytes:
             return max(1.0, self.expected(ticket))
-        limit = work.max_output or math.inf
-        if habit := self._habits.get(_size_class(ticket)):
-            output = min(limit, habit.get(_OUTPUT_TOKENS))
+        own, anyones = _size_classes(ticket)
+        if habit := self._habits.get(own) or (None if wary else self._habits.get(anyones)):
+            output = min(work.max_output or math.inf, habit.get(_OUTPUT_TOKENS))
         else:
             output = work.max_output or self._output.get(_OUTPUT_TOKENS)
         return max(1.0, ticket.prompt_tokens + output * work.outputs)
@@ -94,7 +95,7 @@ class Costs:
                 self._tokens_per_byte.add(usage.tokens_in, work.text_bytes)
             if work.outputs and usage.tokens_out:
                 self._output.add(usage.tokens_out / work.outputs)
-                for key in (_cost_class(ticket), _size_class(ticket)):
+                for key in (_cost_class(ticket), *_size_classes(ticket)):
                     self._habit(key, now).add(usage.tokens_out / work.outputs)
 
     def forget(self, now: float) -> None:

@@ -84,8 +84,7 @@ def _why_held(
     bars = [backend.partition.bars(ticket.group, rules) for backend in backends]
     if all(bars) and Code.LANE_FULL in bars:
         share = rules.lanes[ticket.lane or ""].share
-        message = f"At about {ticket.size:,.0f} tokens this is in the {ticket.lane} lane"
-        return Reason(Code.LANE_FULL, f"{message}, which has all of its {share:.0%} of the engine")
+        return Reason(Code.LANE_FULL, f"The {ticket.lane} lane has all of its {share:.0%} of the engine")
     if all(bars) and any(backend.window.in_flight < (backend.window.capacity or 0) for backend in backends):
         tiers = " and ".join(
             tier for tier in rules.reserves if rules.levels[tier] > rules.levels[ticket.tier]

@@ -59,7 +59,7 @@ class Line:
         ticket.model = self.route.model
         ticket.prompt_tokens = self._costs.prompt_tokens(ticket.work)
         ticket.cost, ticket.size = self._costs.expected(ticket), self._costs.size(ticket)
-        ticket.lane = self.rules.lane(ticket.size)
+        ticket.lane = self._lane(ticket)
         self.waiting.add(ticket)
         self._policy(ticket).add(ticket)
 
@@ -74,7 +74,7 @@ class Line:
 
     def changed_lane(self, ticket: Ticket) -> bool:
         """Whether what has been learned since it came puts it in another lane."""
-        return ticket.lane != (self.rules.lane(self._costs.size(ticket)) if self.rules.lanes else None)
+        return ticket.lane != self._lane(ticket)
 
     def expected_tokens(self, ticket: Ticket) -> int:
         output = (ticket.cost - ticket.prompt_tokens) / OUTPUT_WEIGHT
@@ -83,7 +83,7 @@ class Line:
     def expected_s(self, ticket: Ticket) -> float:
         """How long it may well run. 0 until something has finished."""
         speed = self._costs.speed
-        return OUTPUT_WEIGHT * self._costs.size(ticket) / speed if speed else 0.0
+        return OUTPUT_WEIGHT * self._costs.size(ticket, wary=True) / speed if speed else 0.0
 
     def start(self, ticket: Ticket, now: float) -> None:
         ticket.prompt_tokens = self._costs.prompt_tokens(ticket.work)
@@ -174,7 +174,7 @@ class Line:
         if now >= self._next_promise_at and self._rate(now):
             ahead = self.ahead(ticket, now)
             ticket.promise = self.forecast(ticket, ahead, now)
-            self._next_promise_at = now + (ahead.tickets - ahead.own) * _PROMISE_GAP_S
+            self._next_promise_at = now + min(ahead.tickets - ahead.own, 500) * _PROMISE_GAP_S
 
     def backlog_s(self, now: float) -> float | None:
         """How long everything that now waits would take to start."""
@@ -193,6 +193,9 @@ class Line:
         if ticket.standing not in self.policies:
             self.policies[ticket.standing] = POLICIES[self.rules.policy](self._context)
         return self.policies[ticket.standing]
+
+    def _lane(self, ticket: Ticket) -> str | None:
+        return self.rules.lane(self._costs.size(ticket, wary=True)) if self.rules.lanes else None
 
     def _open_groups(self, ticket: Ticket, now: float) -> Collection[Group]:
         groups = {group for policy in self.policies.values() for group in policy.groups} | {ticket.group}

@@ -37,7 +37,8 @@ class Partition:
         if self.lane_full(group.lane, rules):
             return Code.LANE_FULL
         level = rules.levels[group.tier]
-        kept = sum(self.owed(tier, rules) for tier in rules.reserves if rules.levels[tier] > level)
-        if kept and self._window.in_flight + min(kept, capacity - 1) >= capacity:
+        owed = [self.owed(tier, rules) for tier in rules.reserves if rules.levels[tier] > level]
+        # Even with nothing owed: one that queued inside the engine would take a reserved slot as it freed.
+        if owed and self._window.in_flight + min(sum(owed), capacity - 1) >= capacity:
             return Code.RESERVED
         return None

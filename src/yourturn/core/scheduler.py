@@ -246,10 +246,10 @@ class Scheduler:
         line = self._lobby.place(ticket, self.route(ticket.work))
         line.add(ticket)
         ahead = line.ahead(ticket, now)
+        at_once = not ahead.tickets and self._lobby.turns.has_room(ticket, line, now)
+        forecast = Forecast(1, 0.0, 0.0) if at_once else line.forecast(ticket, ahead, now)
         line.remove(ticket, now)
-        if not ahead.tickets and self._lobby.turns.has_room(ticket, line, now):
-            return Forecast(1, 0.0, 0.0)
-        return line.forecast(ticket, ahead, now)
+        return forecast
 
     def retry_after_s(self, now: float, refused: Ticket | None = None) -> int:
         """When to come back: once the cause has gone or the backlog has cleared, within what SDKs obey."""

@@ -48,16 +48,18 @@ class Flow:
 
     def __init__(self, span_s: float) -> None:
         self._span_s = span_s
-        self._total = self._at = self._began_at = 0.0
+        self._total = self._at = 0.0
+        self._began_at: float | None = None
 
     def add(self, amount: float, now: float) -> None:
-        if now - self._at > self._span_s or not self._total:
-            self._began_at = now
+        """The first amount only starts the clock. One arrival is not yet a flow."""
+        if self._began_at is None or now - self._at > 3 * self._span_s:
+            self._began_at, amount = now, 0.0
         self._total, self._at = self._faded(now) + amount, now
 
     def rate(self, now: float) -> float:
         """A burst says little of what follows it, so none is taken to be shorter than a quarter span."""
-        covered = 1 - math.exp(-max(0.25, (now - self._began_at) / self._span_s))
+        covered = 1 - math.exp(-max(0.25, (now - (self._began_at or 0.0)) / self._span_s))
         return self._faded(now) / (self._span_s * covered)
 
     def _faded(self, now: float) -> float:

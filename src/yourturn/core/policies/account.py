@@ -1,8 +1,9 @@
 """The tree of accounts on which teams, users and end users take turns."""
 
 import heapq
+import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from yourturn.core.stats import Flow
 from yourturn.core.ticket import Group, Ticket
 
 Rank = tuple[float, int]  # Lowest first. The second part breaks ties, and no two rivals share it.
+MOST_SAMPLED = 256  # Accounts that a forecast looks at, so that it stays quick in any crowd.
+_LAST: Rank = (math.inf, 0)
 _BY_RANK = itemgetter(0)
 _INFLOW_S = 120.0
 
@@ -92,6 +95,21 @@ class Account:
     def leaves(self, groups: Collection[Group]) -> Iterator["Account"]:
         for child in self.rivals(groups):
             yield from child.leaves(groups) if child.children else [child]
+
+    def sample(self, groups: Collection[Group], before: Rank = _LAST) -> Iterable[tuple["Account", float]]:
+        """The rivals ranked before this, each with how many it stands for: one, unless they are very many."""
+        heads = [(queue, queue.bisect_key_left(before)) for group, queue in self.queues.items() if group in groups]
+        step = math.ceil(sum(count for _, count in heads) / MOST_SAMPLED) or 1
+        picked: dict[Account, float] = {}
+        for queue, count in heads:
+            entries = queue[:count:step]
+            picked |= {item: count / len(entries) for _, item in entries if isinstance(item, Account)}
+        return picked.items()
+
+    def sample_leaves(self, groups: Collection[Group], before: Rank = _LAST) -> Iterator[tuple["Account", float]]:
+        for child, times in self.sample(groups, before):
+            for leaf, each in child.sample_leaves(groups, before) if child.children else [(child, 1.0)]:
+                yield leaf, times * each
 
     def count(self, groups: Collection[Group]) -> int:
         return sum(count for group, count in self.counts.items() if group in groups)

@@ -107,8 +107,8 @@ class Policy(ABC):
         return filter(None, (leaf.first(groups) for leaf in self._root.leaves(groups)))
 
     def everything(self, groups: Collection[Group]) -> Ahead:
-        counts = [(leaf.count(groups), leaf.mean_cost) for leaf in self._root.leaves(groups)]
-        return Ahead(sum(count for count, _ in counts), 0, sum(count * cost for count, cost in counts))
+        counts = [(times * leaf.count(groups), leaf) for leaf, times in self._root.sample_leaves(groups)]
+        return Ahead(round(sum(n for n, _ in counts)), 0, sum(n * leaf.mean_cost for n, leaf in counts))
 
     def start(self, ticket: Ticket, cost: float, now: float) -> None:
         """Take out a ticket that now runs, at this expected cost."""

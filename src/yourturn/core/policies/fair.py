@@ -15,7 +15,7 @@ import itertools
 import math
 from collections.abc import Collection
 
-from yourturn.core.policies.account import Account, Entry, Rank
+from yourturn.core.policies.account import MOST_SAMPLED, Account, Entry, Rank
 from yourturn.core.policies.base import Ahead, Context, Overtaker, Policy
 from yourturn.core.ticket import Group, Ticket
 
@@ -45,23 +45,22 @@ class Fair(Policy):
     def ahead(self, ticket: Ticket, groups: Collection[Group]) -> Ahead:
         """At each level, a rival is served until its counter passes where ours will be by then."""
         leaf = self._leaves[ticket]
-        tickets = own = leaf.count_before(self._entries[ticket].rank, groups)
-        cost = own * leaf.mean_cost
+        own = leaf.count_before(self._entries[ticket].rank, groups)
+        tickets, cost = float(own), own * leaf.mean_cost
         service = own * self.price(leaf.mean_cost)
         for account, parent in leaf.upward():
             goal = account.counter + service / account.weight
-            for rival in parent.rivals(groups):
-                if rival.counter > goal:
-                    break
+            last = (math.nextafter(goal, math.inf), 0) if service else account.rank
+            for rival, times in parent.sample(groups, last):
                 if rival is not account:
                     price = self.price(rival.mean_cost)
                     turns = (goal - rival.counter) * rival.weight / price
                     wins_tie = rival.rank < account.rank
-                    served = min(rival.count(groups), math.floor(turns) + 1 if wins_tie else math.ceil(turns))
+                    served = times * min(rival.count(groups), math.floor(turns) + 1 if wins_tie else math.ceil(turns))
                     tickets += served
                     cost += served * rival.mean_cost
                     service += served * price
-        return Ahead(tickets, own, cost)
+        return Ahead(round(tickets), own, cost)
 
     def overtakers(self, ticket: Ticket, ahead: Ahead, now: float) -> list[Overtaker]:
         """A rival's new requests go first too, for as long as its counter stays below ours."""
@@ -72,16 +71,15 @@ class Fair(Policy):
             goal = account.counter + service / account.weight
             if goal <= parent.floor - self.allowance / account.weight:
                 continue
-            for rival in parent.children.values():
-                if rival.waiting:
-                    room = (goal - rival.counter) * rival.weight - rival.waiting * self.price(rival.mean_cost)
-                else:
-                    room = min(
-                        (goal - rival.counter) * rival.weight,
-                        (goal - parent.floor) * rival.weight + self.allowance,
-                    )
-                if room > 0 and rival is not account and not rival.paused:
-                    found.append(Overtaker(rival.inflow.rate(now), room * cost_per_price))
+            step = math.ceil(len(parent.children) / MOST_SAMPLED)
+            for rival in itertools.islice(parent.children.values(), 0, None, step):
+                if rival is account or rival.paused:
+                    continue
+                lowest = -math.inf if rival.waiting else parent.floor - self.allowance / rival.weight
+                room = (goal - max(rival.counter, lowest)) * rival.weight
+                room -= rival.waiting * self.price(rival.mean_cost) if rival.waiting else 0.0
+                if room > 0:
+                    found.append(Overtaker(step * rival.inflow.rate(now), step * room * cost_per_price))
         return found
 
     def _returns(self, account: Account) -> None:

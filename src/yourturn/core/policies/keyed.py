@@ -7,13 +7,18 @@ import math
 from collections.abc import Collection
 
 from yourturn.core.policies.account import Account, Entry, Rank
-from yourturn.core.policies.base import Ahead, Policy
+from yourturn.core.policies.base import Ahead, Context, Policy
 from yourturn.core.ticket import Group, Ticket
 
+_JUDGED_A_SWEEP = 200
 _DOUBLINGS = 6  # A request 64 times the size of another goes after it for one spell of patience.
 
 
 class Keyed(Policy):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._unjudged: list[Account] = []
+
     def fresh_key(self, ticket: Ticket) -> float:
         """The key by what is known now. Only each caller's first ticket is judged again, for them all."""
         return self.key(ticket)
@@ -32,12 +37,20 @@ class Keyed(Policy):
         return self._entries[ticket].rank[0] + self._shift(self._leaves[ticket]), ticket.seq
 
     def before(self, place: Rank, groups: Collection[Group], but: Account | None = None) -> Ahead:
-        tickets, cost = 0, 0.0
-        for leaf in self._root.leaves(groups):
+        tickets = cost = 0.0
+        for leaf, times in self._root.sample_leaves(groups, place):
             if leaf is not but:
-                count = leaf.count_before((place[0] - self._shift(leaf), place[1]), groups)
+                count = times * leaf.count_before((place[0] - self._shift(leaf), place[1]), groups)
                 tickets, cost = tickets + count, cost + count * leaf.mean_cost
-        return Ahead(tickets, 0, cost)
+        return Ahead(round(tickets), 0, cost)
+
+    def sweep(self, now: float) -> None:
+        """What others run also changes a caller's fresh key."""
+        super().sweep(now)
+        self._unjudged = self._unjudged or list(dict.fromkeys(self._leaves.values()))
+        for leaf in self._unjudged[-_JUDGED_A_SWEEP:]:
+            self._refile(leaf)
+        del self._unjudged[-_JUDGED_A_SWEEP:]
 
     def _shift(self, leaf: Account) -> float:
         """How far this caller's first ticket has moved since it came."""

@@ -22,12 +22,6 @@ class Score(Keyed):
         size = self._context.size(ticket)
         return -sum(self._terms(ticket, size, self._use(ticket), -ticket.arrived_at).values())
 
-    def sweep(self, now: float) -> None:
-        """A user's share of recent service also moves when others are served."""
-        super().sweep(now)
-        for leaf in list(self._root.leaves(self.groups)):
-            self._refile(leaf)
-
     def _started(self, ticket: Ticket, cost: float) -> None:
         self._context.use.add(ticket.user, cost / math.prod(share.weight for share in ticket.shares))
 
