@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.scheduler import Bench
 from yourturn.core.backend import Offer
-from yourturn.core.rules import Limits, UserRules, WindowRules
+from yourturn.core.rules import BackendRules, Limits, UserRules
 from yourturn.types.errors import NotFound, Refused
 from yourturn.types.status import BackendState
 from yourturn.types.tickets import State
@@ -17,7 +17,7 @@ def codes(tickets):
 
 
 def two_backends(first, second, **rules):
-    bench = Bench(backends={"a": WindowRules(2), "b": WindowRules(4)}, **rules)
+    bench = Bench(backends={"a": BackendRules(2), "b": BackendRules(4)}, **rules)
     bench.scheduler.backend_up("a", first, 0)
     bench.scheduler.backend_up("b", second, 0)
     return bench

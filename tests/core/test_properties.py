@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from yourturn.core.backend import Offer
 from yourturn.core.policies import POLICIES
-from yourturn.core.rules import TIERS, Boosts, LaneRules, Limits, Rules, TierRules, UserRules, WindowRules
+from yourturn.core.rules import TIERS, BackendRules, Boosts, LaneRules, Limits, Rules, TierRules, UserRules
 from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import LIFECYCLE, Mark, Ticket, Work
 from yourturn.core.window import Load
@@ -20,7 +20,7 @@ from yourturn.types.errors import NotFound, Refused
 from yourturn.types.status import BackendState
 from yourturn.types.tickets import State, Usage
 
-BACKENDS = {"two": WindowRules(2), "one": WindowRules(1), "learned": WindowRules(None, 0.1, 0.8)}
+BACKENDS = {"two": BackendRules(2), "one": BackendRules(1), "learned": BackendRules(None, 0.1, 0.8)}
 SOFT_TIERS = {
     "interactive": TierRules(reserve=0.5, max_wait_s=5),
     "standard": TierRules(promote_after_s=3),

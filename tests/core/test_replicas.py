@@ -4,14 +4,14 @@ from itertools import groupby
 import pytest
 
 from tests.support.scheduler import ANY_TIER, Bench
-from yourturn.core.rules import WindowRules
+from yourturn.core.rules import BackendRules
 from yourturn.core.ticket import Mark
 from yourturn.core.window import Load
 from yourturn.types.tickets import State
 
 
 def replicas(names="abc", slots=4, **rules):
-    return Bench(backends=dict.fromkeys(names, WindowRules(slots, stall_timeout_s=10)), **rules)
+    return Bench(backends=dict.fromkeys(names, BackendRules(slots, stall_timeout_s=10)), **rules)
 
 
 def prompt(*parts):
@@ -142,7 +142,7 @@ def test_a_drained_replica_finishes_its_work_and_gets_no_more():
 
 
 def one_model(slots, **rules):
-    return Bench(models="ABC", backends={"a": WindowRules(slots, swap_after_s=30)}, **rules)
+    return Bench(models="ABC", backends={"a": BackendRules(slots, swap_after_s=30)}, **rules)
 
 
 @pytest.mark.parametrize("slots", [1, 4, None])

@@ -17,7 +17,7 @@ from benchmarks.scenarios import (
 )
 from tests.support.scheduler import Bench
 from yourturn.core.backend import Offer
-from yourturn.core.rules import WindowRules
+from yourturn.core.rules import BackendRules
 from yourturn.core.window import Load
 from yourturn.simulate.engine import PRESETS, EngineSpec
 from yourturn.simulate.replay import BACKEND, Call, Replay
@@ -53,7 +53,7 @@ def assert_holds(result):
 
 
 def play(spec, calls, seconds, rules=None, **kwargs):
-    replay = Replay(spec, replace(UNBOUNDED, backends={BACKEND: rules or WindowRules()}), **kwargs)
+    replay = Replay(spec, replace(UNBOUNDED, backends={BACKEND: rules or BackendRules()}), **kwargs)
     replay.add(calls)
     replay.run(seconds)
     return replay
@@ -173,14 +173,14 @@ def test_the_token_gap_guard_holds_the_gap():
             call.tokens_out - 1 for call in late
         )
 
-    assert mean_gap(WindowRules()) > 2 * 0.05
-    assert 0.04 < mean_gap(WindowRules(max_token_gap_s=0.05)) < 0.055
+    assert mean_gap(BackendRules()) > 2 * 0.05
+    assert 0.04 < mean_gap(BackendRules(max_token_gap_s=0.05)) < 0.055
 
 
 @pytest.mark.parametrize("concurrency", [None, 200])
 def test_the_kv_guard_holds_the_cache(concurrency):
     replay = play(
-        FAST, flood_of("chat", 80), 30, WindowRules(concurrency, max_kv_usage=0.4), gauge=live_gauge
+        FAST, flood_of("chat", 80), 30, BackendRules(concurrency, max_kv_usage=0.4), gauge=live_gauge
     )
     usage = []
     for until in range(31, 70):

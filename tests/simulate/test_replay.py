@@ -3,12 +3,12 @@
 import gc
 from collections import Counter
 
-from yourturn.core.rules import Rules, WindowRules
+from yourturn.core.rules import BackendRules, Rules
 from yourturn.simulate.engine import PRESETS
 from yourturn.simulate.replay import Call, Replay
 
 SMALL = PRESETS["small-4"]
-ONE_AT_A_TIME = {"any": WindowRules(concurrency=1)}
+ONE_AT_A_TIME = {"any": BackendRules(concurrency=1)}
 
 
 def play(calls, rules=None, **kwargs):
@@ -93,7 +93,7 @@ def test_a_conversation_returns_to_the_replica_that_has_it_cached():
 def test_a_call_recalled_from_a_stalled_replica_is_served_once_by_another():
     ended = []
     replay = Replay(
-        SMALL, Rules(backends={"any": WindowRules(stall_timeout_s=5)}), replicas=2, on_end=ended.append
+        SMALL, Rules(backends={"any": BackendRules(stall_timeout_s=5)}), replicas=2, on_end=ended.append
     )
     replay.replicas[0]._load_s = 1000
     replay.add([call := Call(0.0, "u", 40, 5)])

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from yourturn.core.backend import Offer
-from yourturn.core.rules import TIERS, Rules, UserRules, WindowRules
+from yourturn.core.rules import TIERS, BackendRules, Rules, UserRules
 from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import Ticket, Work
 from yourturn.types.tickets import State, Usage
@@ -12,7 +12,7 @@ from yourturn.types.tickets import State, Usage
 class Bench:
     def __init__(self, slots=1, models="m", **rules):
         self.now = 0.0
-        self.scheduler = Scheduler(Rules(**{"backends": {"a": WindowRules(slots)}} | rules))
+        self.scheduler = Scheduler(Rules(**{"backends": {"a": BackendRules(slots)}} | rules))
         self.started = []
         for url in self.scheduler.backends:
             self.scheduler.backend_up(url, Offer({model: model for model in models}), 0.0)

@@ -11,7 +11,7 @@ from yourturn.config.resolve import Sharing
 from yourturn.config.schedule import ScheduleSettings
 from yourturn.config.section import Count, Duration, Fraction, Section, Size
 from yourturn.config.sharing import LanesSettings, ScoreSettings, ShareSettings, TierSettings, UserSettings
-from yourturn.core.rules import Rules, WindowRules
+from yourturn.core.rules import BackendRules, Rules
 from yourturn.types.names import check_name
 
 Concurrency = Literal["auto"] | Annotated[int, Meta(ge=1)]
@@ -148,7 +148,7 @@ class Settings(Section):
             score=requests.score.rules(),
             lanes=requests.lanes.rules() if requests.lanes else {},
             tiers=sharing.tiers(),
-            backends={backend.url: _window_rules(backend) for backend in self.backends},
+            backends={backend.url: _backend_rules(backend) for backend in self.backends},
             aliases=self.aliases,
             users=sharing.users(),
             teams=sharing.teams(),
@@ -171,9 +171,9 @@ def _check_reserves(sharing: Sharing) -> None:
         raise ValueError(f"tiers: the reserves add up to {total:g}, and the whole engine is 1")
 
 
-def _window_rules(backend: BackendSettings) -> WindowRules:
+def _backend_rules(backend: BackendSettings) -> BackendRules:
     concurrency = None if backend.concurrency == "auto" else backend.concurrency
     swap_after_s = backend.swap_after if backend.one_model else None
-    return WindowRules(
+    return BackendRules(
         concurrency, backend.max_token_gap, backend.max_kv_usage, backend.stall_timeout, swap_after_s
     )

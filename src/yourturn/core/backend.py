@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from yourturn.core.affinity import Affinity
 from yourturn.core.health import Health
 from yourturn.core.partition import Partition
-from yourturn.core.rules import WindowRules
+from yourturn.core.rules import BackendRules
 from yourturn.core.ticket import Ticket
 from yourturn.core.window import Window
 from yourturn.types.status import BackendState
@@ -32,7 +32,7 @@ class Offer:
 
 
 class Backend:
-    def __init__(self, url: str, rules: WindowRules) -> None:
+    def __init__(self, url: str, rules: BackendRules) -> None:
         self.url = url
         self.window = Window(rules)
         self.partition = Partition(self.window)

@@ -84,7 +84,7 @@ class ScoreRules:
 
 
 @dataclass(frozen=True, slots=True)
-class WindowRules:
+class BackendRules:
     concurrency: int | None = None
     max_token_gap_s: float | None = None
     max_kv_usage: float | None = None
@@ -102,7 +102,7 @@ class Rules:
     score: ScoreRules = ScoreRules()
     lanes: Mapping[str, LaneRules] = field(default_factory=dict)  # Smallest first.
     tiers: Mapping[str, TierRules] = field(default_factory=lambda: TIERS)  # Highest first.
-    backends: Mapping[str, WindowRules] = field(default_factory=dict)
+    backends: Mapping[str, BackendRules] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
     users: Mapping[str, UserRules] = field(default_factory=dict)
     teams: Mapping[str, Limits] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from yourturn.core.backend import Offer
-from yourturn.core.rules import Rules, WindowRules
+from yourturn.core.rules import BackendRules, Rules
 from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import Ticket
 from yourturn.core.window import Load
@@ -100,7 +100,7 @@ class Replay:
                 replica.count_tokens()
 
     def _for_replicas(self, rules: Rules) -> Rules:
-        window = next(iter(rules.backends.values()), WindowRules())
+        window = next(iter(rules.backends.values()), BackendRules())
         return replace(rules, backends=dict.fromkeys(self._numbers, window))
 
     def _expect(self, calls: Iterator[Call]) -> None:

@@ -98,7 +98,9 @@ class Account:
 
     def sample(self, groups: Collection[Group], before: Rank = _LAST) -> Iterable[tuple["Account", float]]:
         """The rivals ranked before this, each with how many it stands for: one, unless they are very many."""
-        heads = [(queue, queue.bisect_key_left(before)) for group, queue in self.queues.items() if group in groups]
+        heads = [
+            (queue, queue.bisect_key_left(before)) for group, queue in self.queues.items() if group in groups
+        ]
         step = math.ceil(sum(count for _, count in heads) / MOST_SAMPLED) or 1
         picked: dict[Account, float] = {}
         for queue, count in heads:
@@ -106,7 +108,9 @@ class Account:
             picked |= {item: count / len(entries) for _, item in entries if isinstance(item, Account)}
         return picked.items()
 
-    def sample_leaves(self, groups: Collection[Group], before: Rank = _LAST) -> Iterator[tuple["Account", float]]:
+    def sample_leaves(
+        self, groups: Collection[Group], before: Rank = _LAST
+    ) -> Iterator[tuple["Account", float]]:
         for child, times in self.sample(groups, before):
             for leaf, each in child.sample_leaves(groups, before) if child.children else [(child, 1.0)]:
                 yield leaf, times * each

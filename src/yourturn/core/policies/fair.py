@@ -56,7 +56,9 @@ class Fair(Policy):
                     price = self.price(rival.mean_cost)
                     turns = (goal - rival.counter) * rival.weight / price
                     wins_tie = rival.rank < account.rank
-                    served = times * min(rival.count(groups), math.floor(turns) + 1 if wins_tie else math.ceil(turns))
+                    served = times * min(
+                        rival.count(groups), math.floor(turns) + 1 if wins_tie else math.ceil(turns)
+                    )
                     tickets += served
                     cost += served * rival.mean_cost
                     service += served * price

@@ -6,7 +6,7 @@ window keeps that queue nearly empty and the engine's batch full.
 
 from collections import defaultdict
 
-from yourturn.core.rules import WindowRules
+from yourturn.core.rules import BackendRules
 from yourturn.core.ticket import Ticket
 from yourturn.core.window.capacity import Capacity
 from yourturn.core.window.gauge import GaugeLimit, Load
@@ -19,7 +19,7 @@ _STRETCH = 8  # One request in this many may be over a learned limit, to stay wi
 
 
 class Window:
-    def __init__(self, rules: WindowRules) -> None:
+    def __init__(self, rules: BackendRules) -> None:
         self.rules = rules
         self.slots: int | None = None  # As the engine reports them.
         self.in_flight = 0
