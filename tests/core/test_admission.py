@@ -161,3 +161,39 @@ def test_bytes_are_shed_for_a_lighter_user_too():
     big, other = bench.submit("a", size_bytes=700), bench.submit("b", size_bytes=290)
     light = bench.submit("light", size_bytes=50)
     assert (bench.why(big), other.ended, light.ended) == ("shed", False, False)
+
+
+def test_bytes_are_shed_from_the_lowest_tier():
+    bench = Bench(max_waiting_bytes=1000, defaults=ANY_TIER)
+    bench.submit("running")
+    high, low = (
+        bench.submit("a", size_bytes=700, tier="interactive"),
+        bench.submit("b", size_bytes=290, tier="batch"),
+    )
+    bench.submit("light", size_bytes=50)
+    assert (high.ended, bench.why(low)) == (False, "shed")
+
+
+def test_a_heavy_weight_does_not_keep_a_newcomer_out():
+    bench = Bench(max_waiting=3, users={"big": UserRules(weight=20)})
+    *_, last, light = fill(bench, *[(user, None, None) for user in ("big", "big", "big", "light")])
+    assert (bench.why(last), light.ended) == ("shed", False)
+
+
+def test_a_promotion_that_cannot_help_does_not_put_off_the_refusal():
+    bench = Bench(tiers=tiers(standard={"max_wait_s": 20}), defaults=ANY_TIER)
+    bench.submit()
+    bench.finish()
+    for number in range(100):
+        bench.submit(f"user-{number}", tier="interactive")
+    assert bench.why(bench.submit("late")) == "deadline"
+
+
+def test_a_flood_that_is_refused_moves_nobodys_forecast():
+    bench = Bench(users={"vip": UserRules(tier="interactive", max_tier="interactive", max_waiting=0)})
+    bench.submit()
+    bench.finish()
+    bench.submit()
+    for _ in range(500):
+        bench.submit("vip")
+    assert bench.outlook(bench.submit("light"))[0].eta_s < 1.1

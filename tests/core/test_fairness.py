@@ -184,5 +184,5 @@ def test_idle_users_are_forgotten():
     bench.advance(3601)
     (line,) = bench.scheduler.lines.values()
     assert not (
-        bench.scheduler.ledger.users or line.policies["standard"]._root.children or line._costs._habits
+        bench.scheduler.ledger.users or line.policies["standard"]._root.children or line.costs._habits
     )

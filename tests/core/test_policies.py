@@ -98,7 +98,7 @@ def test_long_work_cannot_fill_every_slot_nor_hold_up_the_short_behind_it(policy
     assert (len(bench.running), long.lane, bench.why(long)) == (2, "large", "lane_full")
     short = [bench.submit() for _ in range(3)]
     assert [ticket.state for ticket in short] == [State.RUNNING, State.RUNNING, State.WAITING]
-    assert bench.outlook(short[-1])[0].position == 1
+    assert [bench.outlook(ticket)[0].position for ticket in (short[-1], long)] == [1, 8]
 
 
 def test_a_full_lane_is_shared_fairly_and_earns_no_monopoly():

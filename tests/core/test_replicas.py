@@ -3,7 +3,7 @@ from itertools import groupby
 
 import pytest
 
-from tests.support.scheduler import ANY_TIER, Bench
+from tests.support.scheduler import ANY_TIER, Bench, tiers
 from yourturn.core.rules import BackendRules
 from yourturn.core.ticket import Mark
 from yourturn.core.window import Load
@@ -117,6 +117,24 @@ def test_a_reply_that_is_expected_to_be_long_is_no_stall():
     assert not long.recalled
 
 
+@pytest.mark.parametrize("excuse", ["long reply", "slow reader"])
+def test_a_silent_stream_is_excused_only_for_a_while(excuse):
+    bench = replicas("ab")
+    bench.submit()
+    bench.finish()
+    _, other, _, stream = (
+        bench.submit(streams=i != 1 or excuse != "long reply", max_output=32000) for i in range(4)
+    )
+    if excuse == "slow reader":
+        bench.scheduler.reader_lags(other)
+    bench.advance(15)
+    assert not stream.recalled
+    for ticket in bench.scheduler.backends["b"].tickets:
+        bench.scheduler.progress(ticket, 1, bench.now)
+    bench.advance(6)
+    assert stream.recalled
+
+
 def test_callers_who_give_up_early_do_not_hide_a_stall():
     bench = replicas("ab")
     bench.submit(streams=True), bench.submit(streams=True)
@@ -156,9 +174,9 @@ def test_g20_models_are_served_in_groups(slots):
     assert [model for model, _ in groupby(ticket.model for ticket in bench.started)] == list("ABC")
 
 
-@pytest.mark.parametrize(("max_wait_s", "bound_s"), [(600, 37), (20, 17)])
-def test_g20_an_endless_model_gives_way_in_bounded_time(max_wait_s, bound_s):
-    bench = one_model(4, max_wait_s=max_wait_s)
+@pytest.mark.parametrize(("max_wait_s", "reserve", "bound_s"), [(600, 0, 37), (600, 0.25, 37), (20, 0, 17)])
+def test_g20_an_endless_model_gives_way_in_bounded_time(max_wait_s, reserve, bound_s):
+    bench = one_model(4, max_wait_s=max_wait_s, tiers=tiers(standard={"reserve": reserve}))
     for _ in range(6):
         bench.submit(model="A")
     other = bench.submit(model="C")

@@ -14,6 +14,13 @@ from yourturn.types.tickets import State
 DAY = 86400
 
 
+def under_interactive(slots=1, **rules):
+    bench = Bench(slots, users={"vip": UserRules(tier="interactive", max_tier="interactive")}, **rules)
+    for _ in range(200):
+        bench.submit("vip")
+    return bench
+
+
 @pytest.mark.parametrize("policy", POLICIES)
 def test_tiers_go_in_order(policy):
     bench = Bench(policy=policy, defaults=ANY_TIER)
@@ -27,8 +34,9 @@ def test_tiers_go_in_order(policy):
 def test_order_holds_across_models_that_share_a_backend():
     bench = Bench(models="mn")
     bench.submit("first")
-    bench.submit("low", tier="batch", model="n")
+    low = bench.submit("low", tier="batch", model="n")
     bench.submit("a"), bench.submit("a")
+    assert (bench.outlook(low)[0].position, bench.why(low)) == (3, "higher_tier")
     assert bench.run_out() == ["first", "a", "a", "low"]
 
 
@@ -60,8 +68,7 @@ def test_age_promotes_one_ticket_of_a_user_at_a_time():
 
 
 def test_promotion_goes_on_upward_a_step_at_a_time():
-    bench = Bench(tiers=tiers(batch={"promote_after_s": 10}, standard={"promote_after_s": 20}))
-    bench.submit("busy")
+    bench = under_interactive(tiers=tiers(batch={"promote_after_s": 10}, standard={"promote_after_s": 20}))
     ticket, seen = bench.submit(tier="batch"), []
     for seconds in (9, 1, 19, 1):
         bench.advance(seconds)
@@ -70,8 +77,7 @@ def test_promotion_goes_on_upward_a_step_at_a_time():
 
 
 def test_a_callers_deadline_promotes_no_higher_than_max_tier_and_the_operators_does():
-    bench = Bench()
-    bench.submit("busy")
+    bench = under_interactive()
     low, plain = bench.submit("a", max_wait_s=10, tier="batch"), bench.submit("b", max_wait_s=10)
     bench.advance(6)
     assert (low.standing, plain.standing) == ("standard", "standard")
@@ -92,24 +98,56 @@ def light_wait(flood, rules):
     [
         ({"tier": "batch"}, Rules(tiers=tiers(batch={"promote_after_s": 5}))),
         ({}, Rules(tiers=tiers(standard={"promote_after_s": 5}))),
+        ({}, Rules(tiers=tiers(standard={"max_wait_s": 20}))),
         ({"max_wait_s": 0.5}, Rules()),
         ({"max_wait_s": 0.5}, Rules(defaults=ANY_TIER)),
     ],
 )
 def test_a_flood_gains_nothing_by_age_or_tiny_deadlines(fields, rules):
     def flood(**fields):
-        return [Call(i / 20, "flood", 50, 20 + i % 21, **fields) for i in range(3200)]
+        return [Call(i / 10, f"flood-{i % 4}", 50, 20 + i % 21, **fields) for i in range(1600)]
 
     assert light_wait(flood(**fields), rules) <= 1.25 * light_wait(flood(), Rules())
 
 
 def test_a_reserve_is_kept_free_and_promotion_does_not_open_it():
-    settings = tiers(interactive={"reserve": 0.25}, standard={"promote_after_s": 1})
+    settings = tiers(interactive={"reserve": 0.25}, batch={"promote_after_s": 1}, standard={"reserve": 0.25})
     bench = Bench(4, tiers=settings, defaults=ANY_TIER)
-    *_, waiting = (bench.submit("flood") for _ in range(4))
+    *_, waiting = (bench.submit("flood", tier="batch") for _ in range(3))
     bench.advance(2)
-    assert (len(bench.running), waiting.standing, bench.why(waiting)) == (3, "interactive", "reserved")
+    assert (len(bench.running), waiting.standing, bench.why(waiting)) == (2, "standard", "reserved")
     assert bench.submit("vip", tier="interactive").state is State.RUNNING
+
+
+def test_promotion_passes_higher_tiers_and_not_a_lighter_peer():
+    bench = under_interactive(tiers=tiers(standard={"max_wait_s": 400}))
+    for _ in range(50):
+        bench.submit("flood", text_bytes=4000)
+    bench.advance(200)
+    bench.finish()
+    light = bench.submit("light", max_wait_s=399)
+    for _ in range(20):
+        bench.finish()
+    assert (light.state, [ticket.user for ticket in bench.started].count("flood")) == (State.WAITING, 1)
+
+
+@pytest.mark.parametrize("promote_after_s", [None, 1])
+def test_a_low_tiers_reserve_serves_it_under_any_flood_and_its_forecast_knows(promote_after_s):
+    bench = under_interactive(4, tiers=tiers(batch={"reserve": 0.25, "promote_after_s": promote_after_s}))
+    bench.finish()
+    ticket = bench.submit(tier="batch", max_wait_s=5)
+    assert bench.outlook(ticket)[0].position == 1
+    bench.advance(2)
+    bench.finish()
+    assert ticket.state is State.RUNNING
+
+
+def test_a_low_tiers_reserve_leaves_a_slot_for_the_others():
+    bench = Bench(1, tiers=tiers(batch={"reserve": 0.1}))
+    for _ in range(5):
+        bench.submit("night", tier="batch")
+    bench.submit("day")
+    assert bench.run_out().index("day") == 1
 
 
 def test_a_reserve_never_takes_the_only_slot():
@@ -180,7 +218,8 @@ def test_a_boost_moves_one_ticket_up_and_the_credit_comes_back_in_time():
         bench.scheduler.boost(bench.submit(), bench.now)
     bench.run_out()
     bench.advance(30 * DAY)
-    assert bench.submit(boost=True).tier == "interactive"
+    at_once, waiting = bench.submit(boost=True), bench.submit(boost=True)
+    assert (at_once.tier, waiting.tier) == ("standard", "interactive")
 
 
 def test_a_teams_credits_are_shared_and_one_that_bought_nothing_is_returned():

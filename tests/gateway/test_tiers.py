@@ -105,12 +105,14 @@ async def test_boosts_and_drains_survive_a_restart(stack, engine, folder):
     settings = {"backends": [{"url": engine.url, "concurrency": 1}], "defaults": {"boosts": "2/30d"}}
     async with AsyncExitStack() as life:
         gateway = await Harness(folder, http, settings).start(life)
+        await gateway.queue(user="bob")
         first = await gateway.queue(user="ann", headers={"X-Queue-Boost": "1"})
         await gateway.queue(user="bob")
         await gateway.queue(chat("boosted"), user="ann", headers={"X-Request-Id": "mine"})
         ticket = await gateway.admin.boost("mine")
-        assert (ticket.tier, ticket.boosted, ticket.position) == ("interactive", True, 1)
-        await (await engine.next()).answer()
+        assert (ticket.tier, ticket.boosted, ticket.position) == ("interactive", True, 2)
+        for _ in range(2):
+            await (await engine.next()).answer()
         assert ((await first).headers["X-Queue-Boosts-Left"], said(await engine.next())) == ("1", "boosted")
         assert (await gateway.admin.drain(str(engine.port))).state == "draining"
     async with AsyncExitStack() as life:
@@ -159,7 +161,7 @@ async def test_g16_requests_with_no_output_leave_a_stalled_engine(serve, engine,
     pending = gateway.post(chat(stream=stream))
     seen = await engine.next()
     if stream:
-        await seen.send(b"")  # Engines send a stream's headers before they begin it.
+        await seen.send(b": keepalive\n\n")
     assert "Paris" in await (await pending).text()
     await asyncio.wait_for(seen.closed.wait(), 20)
     assert [backend.state for backend in (await gateway.admin.status()).backends] == ["stalled", "ready"]

@@ -94,11 +94,8 @@ class Ledger:
         message = f"The line is full, with {rules.max_waiting} waiting (requests.max_waiting)."
         return Reason(Code.LINE_FULL, message)
 
-    def holding_more_than(self, user: str) -> str | None:
-        """The user with the most bytes waiting, if that is more than this one has."""
-        waiting = (name for name in self._user_bytes if name in self.users and self.users[name].waiting)
-        heaviest = max(waiting, key=self._user_bytes.__getitem__, default=user)
-        return heaviest if self._user_bytes[heaviest] > self._user_bytes[user] else None
+    def bulkiest(self, user: str, tier: str, rules: Rules) -> Ticket | None:
+        return self.crowd.bulkiest(user, tier, self._user_bytes, rules)
 
     def excess_bytes(self, user: str, size: int, rules: Rules) -> Reason | None:
         """With a request of this size counted. Past their first, a user must leave room for others."""

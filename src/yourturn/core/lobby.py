@@ -79,9 +79,16 @@ class Lobby:
             self.promotions.add(ticket, rules)
 
     def promote(self, now: float) -> None:
-        while ticket := self.promotions.take_due(now):
-            ticket.promoted_to, ticket.promoted_at = self._rules.above(ticket.standing), now
-            self.refile(ticket, now)
+        """Promotion is for passing higher tiers. It is never a way past one's own."""
+        while ticket := self.promotions.due(now):
+            above = self._rules.all_above(ticket.standing)
+            held_down = ticket.spare or any(self._ledger.tiers[tier].waiting for tier in above)
+            if held_down and self.line_of[ticket].may_pass_peers(ticket):
+                self.promotions.grant(ticket)
+                ticket.promoted_to, ticket.promoted_at = self._rules.above(ticket.standing), now
+                self.refile(ticket, now)
+            else:
+                self.promotions.postpone(ticket, now)
 
     def overdue(self, now: float) -> Ticket | None:
         return self._deadlines[0] if self._deadlines and self._deadlines[0].deadline_at <= now else None

@@ -19,10 +19,20 @@ class Partition:
         self._tiers[ticket.tier] += sign
         self._lanes[ticket.lane] += sign
 
+    @property
+    def capacity(self) -> int:
+        return self._window.capacity or self._window.size
+
+    def reserved(self, tier: str, rules: Rules) -> int:
+        """Never the last slot, or the other tiers could not run at all."""
+        return min(self.capacity - 1, math.ceil(rules.tier(tier).reserve * self.capacity - 1e-9))
+
     def owed(self, tier: str, rules: Rules) -> int:
         """How much of its reserve a tier is not using."""
-        capacity = self._window.capacity or self._window.size
-        return max(0, math.ceil(rules.tier(tier).reserve * capacity - 1e-9) - self._tiers[tier])
+        return max(0, self.reserved(tier, rules) - self._tiers[tier])
+
+    def in_lane(self, name: str | None) -> int:
+        return self._lanes[name]
 
     def lane_full(self, name: str | None, rules: Rules) -> bool:
         lane, capacity = rules.lanes.get(name or ""), self._window.capacity

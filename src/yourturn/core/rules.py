@@ -124,6 +124,9 @@ class Rules:
     def above(self, tier: str) -> str | None:
         return next((higher for higher, lower in pairwise(self.tiers) if lower == tier), None)
 
+    def all_above(self, tier: str) -> list[str]:
+        return [name for name, level in self.levels.items() if level > self.levels.get(tier, -1)]
+
     def lane(self, size: float) -> str | None:
         return next((name for name, lane in self.lanes.items() if size <= lane.up_to), None)
 

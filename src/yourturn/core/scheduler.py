@@ -18,6 +18,7 @@ from yourturn.core.explain import why_expired, why_recalled, why_shed, why_too_l
 from yourturn.core.ledger import Ledger
 from yourturn.core.lobby import Lobby
 from yourturn.core.policies import Score
+from yourturn.core.prospect import Prospect, promise
 from yourturn.core.rates import Rates
 from yourturn.core.replicas import remember
 from yourturn.core.routing import Route, find_route
@@ -92,7 +93,7 @@ class Scheduler:
     def hold_bytes(self, user: str, size: int, now: float, so_far: int = 0) -> None:
         """Count more of an upload against the line's bytes, after the `so_far` of it already counted."""
         self.ledger.add_bytes(user, size)
-        if excess := self._make_room_for_bytes(user, so_far + size, now):
+        if excess := self._make_room_for_bytes(user, self.rules.user(user).tier, so_far + size, now):
             self.release_bytes(user, size)
             raise Refused(excess.code, excess.message, self.retry_after_s(now))
 
@@ -111,17 +112,17 @@ class Scheduler:
             reason, ticket.retry_after_s = over_rate
             self.settle(ticket, State.FAILED, now, reason=reason)
             return
-        if ticket.wants_boost:
-            with suppress(Refused):  # It then waits its turn like any other.
-                self.boost(ticket, now)
-        line.arrived(ticket, now)
         self._dispatch(now)
-        if ticket.state is not State.WAITING:
-            return
-        if refusal := self._admit(ticket, now):
+        if ticket.wants_boost:
+            with suppress(Refused):  # It has started already, or it waits its turn like any other.
+                self.boost(ticket, now)
+                self._dispatch(now)
+        if ticket.state is State.WAITING and (refusal := self._admit(ticket, now)):
             self.settle(ticket, State.FAILED, now, reason=refusal)
-        else:
-            line.promise(ticket, now)
+            return
+        line.arrived(ticket, now)
+        if ticket.state is State.WAITING:
+            promise(ticket, line, now)
 
     def boost(self, ticket: Ticket, now: float) -> None:
         """Spend one of its user's credits to move a waiting ticket up a tier, or raise Refused."""
@@ -134,7 +135,7 @@ class Scheduler:
         if (above := self.rules.above(ticket.standing)) is None:
             raise Refused(Code.CANNOT_BOOST, f"This ticket is in {ticket.standing}, the highest tier.")
         self.credits.spend(ticket, self.rules, now)
-        ticket.boosted_to = above
+        ticket.boosted_to, ticket.promoted_to = self.rules.above(ticket.tier), ticket.promoted_to and above
         self._lobby.refile(ticket, now)
 
     def progress(self, ticket: Ticket, tokens: int, now: float) -> None:
@@ -230,9 +231,10 @@ class Scheduler:
     def outlook(self, ticket: Ticket, now: float) -> tuple[Forecast, Reason]:
         """When a waiting ticket should start, and why it has not."""
         line = self._line_of[ticket]
-        ahead = line.ahead(ticket, now)
-        reason = why_waiting(ticket, line, ahead, self.ledger, self.backends.values(), now)
-        return line.forecast(ticket, ahead, now), reason
+        prospect = Prospect(ticket, line, now)
+        prospect.behind(self.lines.values())
+        reason = why_waiting(ticket, line, prospect.ahead, self.ledger, self.backends.values(), now)
+        return prospect.forecast(), reason
 
     def score(self, ticket: Ticket, now: float) -> dict[str, float] | None:
         """A waiting ticket's points, term by term, under the policy that counts them."""
@@ -244,12 +246,11 @@ class Scheduler:
         ticket = replace(ticket, seq=next(self._counter), arrived_at=now)
         set_deadline(ticket, self.rules)
         line = self._lobby.place(ticket, self.route(ticket.work))
-        line.add(ticket)
-        ahead = line.ahead(ticket, now)
-        at_once = not ahead.tickets and self._lobby.turns.has_room(ticket, line, now)
-        forecast = Forecast(1, 0.0, 0.0) if at_once else line.forecast(ticket, ahead, now)
-        line.remove(ticket, now)
-        return forecast
+        with line.trying(ticket, now):
+            prospect = Prospect(ticket, line, now)
+            prospect.behind(self.lines.values())
+            at_once = not prospect.ahead.tickets and self._lobby.turns.has_room(ticket, line, now)
+            return Forecast(1, 0.0, 0.0) if at_once else prospect.forecast()
 
     def retry_after_s(self, now: float, refused: Ticket | None = None) -> int:
         """When to come back: once the cause has gone or the backlog has cleared, within what SDKs obey."""
@@ -267,14 +268,13 @@ class Scheduler:
 
     def _admit(self, ticket: Ticket, now: float) -> Reason | None:
         """Why a new ticket that cannot start may not wait either. Others are shed only if it may."""
-        ledger, line = self.ledger, self._line_of[ticket]
+        ledger = self.ledger
         if excess := ledger.excess_waiting(ticket, self.rules):
             return excess
-        wait_s = line.least_wait_s(ticket, now)
-        if wait_s > ticket.allowed_s and not self._lobby.promotions.awaits(ticket):
+        if (wait_s := self._least_wait_s(ticket, now)) > ticket.allowed_s:
             ticket.retry_after_s = wait_s - ticket.allowed_s
             return why_too_late(ticket, wait_s)
-        if excess := self._make_room_for_bytes(ticket.user, ticket.work.size_bytes, now):
+        if excess := self._make_room_for_bytes(ticket.user, ticket.tier, ticket.work.size_bytes, now):
             return excess
         if full := ledger.excess_count(self.rules):
             if (victim := ledger.crowd.victim(ticket, self.rules)) is ticket:
@@ -282,10 +282,19 @@ class Scheduler:
             self.settle(victim, State.FAILED, now, reason=why_shed(victim, full))
         return None
 
-    def _make_room_for_bytes(self, user: str, size: int, now: float) -> Reason | None:
+    def _least_wait_s(self, ticket: Ticket, now: float) -> float:
+        """In the tier above, if it is due to be promoted. 0 where the whole line would clear in time."""
+        line = self._line_of[ticket]
+        if (line.backlog_s(now) or 0.0) <= ticket.allowed_s:
+            return 0.0
+        if not (self._lobby.promotions.awaits(ticket) and (above := self.rules.above(ticket.standing))):
+            return Prospect(ticket, line, now).least_wait_s()
+        with line.trying(promoted := replace(ticket, standing=above), now):
+            return Prospect(promoted, line, now).least_wait_s()
+
+    def _make_room_for_bytes(self, user: str, tier: str, size: int, now: float) -> Reason | None:
         while (excess := self.ledger.excess_bytes(user, size, self.rules)) and excess.code == Code.LINE_FULL:
-            heavier = self.ledger.holding_more_than(user)
-            if not heavier or not (victim := self.ledger.crowd.last_of(heavier, self.rules)):
+            if not (victim := self.ledger.bulkiest(user, tier, self.rules)):
                 break
             self.settle(victim, State.FAILED, now, reason=why_shed(victim, excess))
         return excess

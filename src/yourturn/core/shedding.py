@@ -1,5 +1,7 @@
 """Who gives way when the line is full."""
 
+from collections.abc import Iterable, Mapping
+
 from sortedcontainers import SortedDict, SortedList
 
 from yourturn.core.rules import Rules
@@ -19,6 +21,9 @@ class _Piles:
         if load:
             self._loads[name] = load, name
             self._ranking.add((load, name))
+
+    def names(self) -> Iterable[str]:
+        return self._loads
 
     def heaviest(self, rather: str | None = None) -> str | None:
         """A tie goes to `rather`."""
@@ -51,7 +56,9 @@ class Crowd:
         else:
             del tickets[ticket.seq]
         self._counts[user] += sign
-        self._users[ticket.tier].set(ticket.user, self._counts[user] / ticket.shares[-2].weight)
+        # A user's first ticket weighs next to nothing, so that it is the last to go whatever the weights.
+        load = 1e-9 + (self._counts[user] - 1) / ticket.shares[-2].weight
+        self._users[ticket.tier].set(ticket.user, load if self._counts[user] else 0)
         self._end_users[user].set(end_user[-1], len(tickets))
         if not tickets:
             del self._tickets[end_user]
@@ -74,10 +81,14 @@ class Crowd:
             spared = True
         return newcomer
 
-    def last_of(self, user: str, rules: Rules) -> Ticket | None:
-        """The ticket that this user would miss least."""
-        tier = next((tier for tier in reversed(list(rules.tiers)) if (tier, user) in self._counts), None)
-        return None if tier is None else self._newest(tier, user)
+    def bulkiest(self, user: str, tier: str, held: Mapping[str, int], rules: Rules) -> Ticket | None:
+        """Who gives way to this user's bytes: anyone in a lower tier, or one in theirs who holds more."""
+        for lower in reversed([name for name in rules.tiers if name not in rules.all_above(tier)]):
+            names = self._users[lower].names() if lower in self._users else ()
+            other = max((name for name in names if name != user), key=held.__getitem__, default=None)
+            if other is not None and (lower != tier or held[other] > held[user]):
+                return self._newest(lower, other)
+        return None
 
     def _newest(self, tier: str, user: str, newcomer: Ticket | None = None) -> Ticket:
         rather = newcomer.end_user or "" if newcomer and newcomer.user == user else None

@@ -18,10 +18,7 @@ def eject_if_stalled(backend: Backend, line_of: Mapping[Ticket, Line], now: floa
     silent_s = backend.health.silent_s(now)
     if silent_s < backend.window.rules.stall_timeout_s or now < backend.health.resting_until:
         return []
-    unseen = [ticket for ticket in backend.tickets if not ticket.work.streams]
-    if any(ticket.slow_reader for ticket in backend.tickets) or any(
-        silent_s < _OVERRUN * line_of[ticket].expected_s(ticket) for ticket in unseen
-    ):
+    if silent_s < _patience_s(backend, line_of):
         return []
     recalled = [
         ticket
@@ -32,3 +29,13 @@ def eject_if_stalled(backend: Backend, line_of: Mapping[Ticket, Line], now: floa
     if recalled:
         backend.health.eject(now)
     return recalled
+
+
+def _patience_s(backend: Backend, line_of: Mapping[Ticket, Line]) -> float:
+    """A silent stream may only be waiting, behind a long reply or for its reader, but not for long."""
+    tickets, timeout_s = backend.tickets, backend.window.rules.stall_timeout_s
+    if any(ticket.slow_reader for ticket in tickets):
+        return 2 * timeout_s
+    unseen = [ticket for ticket in tickets if not ticket.work.streams]
+    longest_s = _OVERRUN * max((line_of[ticket].expected_s(ticket) for ticket in unseen), default=0.0)
+    return longest_s if len(unseen) == len(tickets) else min(longest_s, 2 * timeout_s)

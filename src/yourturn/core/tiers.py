@@ -97,16 +97,21 @@ class Promotions:
             self._elect(ticket.user)
 
     def awaits(self, ticket: Ticket) -> bool:
-        """Whether it is sure to be promoted if it goes on waiting."""
-        return ticket in self._due and self._elected.get(ticket.user) is self._due[ticket]
+        """Whether it is the next of its user's to be promoted."""
+        return ticket.user in self._elected and self._elected[ticket.user].ticket is ticket
 
-    def take_due(self, now: float) -> Ticket | None:
-        if not self._calendar or self._calendar[0].at > now:
-            return None
-        ticket = self._calendar[0].ticket
+    def due(self, now: float) -> Ticket | None:
+        return self._calendar[0].ticket if self._calendar and self._calendar[0].at <= now else None
+
+    def grant(self, ticket: Ticket) -> None:
         self._holders[ticket.user] = ticket
         self.remove(ticket)
-        return ticket
+
+    def postpone(self, ticket: Ticket, now: float) -> None:
+        """In a crowd for longer, so that asking again takes little of the time."""
+        self._calendar.remove(self._elected[ticket.user])
+        self._elected[ticket.user] = self._due[ticket]._replace(at=now + max(0.25, len(self._elected) / 1000))
+        self._calendar.add(self._elected[ticket.user])
 
     def _elect(self, user: str) -> None:
         if before := self._elected.pop(user, None):

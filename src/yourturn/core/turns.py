@@ -60,10 +60,12 @@ class Turns:
                 owing = [
                     backend
                     for backend in line.route.backends
-                    if backend.partition.owed(tier, line.rules) and not backend.must_swap(line.route.model)
+                    if backend.partition.owed(tier, line.rules)
+                    and not self._swap_is_due(line, tier, backend, now)
                 ]
-                if turn := self._try(line, tier, owing, set(), now, promoted=False):
-                    return turn
+                for standing in [*line.rules.all_above(tier), tier] if owing else []:
+                    if turn := self._try(line, standing, owing, set(), now, only=tier):
+                        return turn
         return None
 
     def _in_order(self, now: float) -> tuple[Ticket, Backend] | None:
@@ -84,7 +86,7 @@ class Turns:
                     if backend.tickets or (not overdue and self._loaded_is_wanted(backend, tier)):
                         backends.remove(backend)
                         (closed if overdue else wanted).add(backend)
-                if turn := self._try(line, tier, backends, wanted, now, promoted=True):
+                if turn := self._try(line, tier, backends, wanted, now):
                     return turn
             closed |= wanted
         return None
@@ -97,14 +99,17 @@ class Turns:
         wanted: set[Backend],
         now: float,
         *,
-        promoted: bool,
+        only: str | None = None,
     ) -> tuple[Ticket, Backend] | None:
-        """The tier's next ticket, if one of these has room for it. If none has, they join `wanted`."""
+        """The tier's next ticket, if one of these has room for it. If none has, they join `wanted`.
+
+        `only` keeps to the tickets whose own tier that is.
+        """
         if not _has_tickets(line, tier):
             return None
         policy, backends = line.policies[tier], [backend for backend in backends if backend.takes_work(now)]
         places = {group: _places(line, group, backends, now) for group in policy.groups}
-        groups = [group for group in places if places[group] and (promoted or group.tier == tier)]
+        groups = [group for group in places if places[group] and only in (None, group.tier)]
         for ticket in self._candidates(line, policy, groups):
             replicas = places[ticket.group]
             if ticket.moved:  # It has one retry, which is not for testing a backend that has stalled.
@@ -138,6 +143,15 @@ class Turns:
         allowed_s = line.rules.tier(tier).max_wait_s or line.rules.max_wait_s
         spell_s = min(backend.window.rules.swap_after_s or 0.0, allowed_s / 2)
         return backend.model_since is not None and now - max(self._rota[line], backend.model_since) >= spell_s
+
+    def _swap_is_due(self, line: Line, tier: str, backend: Backend, now: float) -> bool:
+        """For this line or for another."""
+        return backend.must_swap(line.route.model) or any(
+            backend in other.route.backends
+            and backend.must_swap(other.route.model)
+            and self._overdue(other, tier, backend, now)
+            for other in self._rota
+        )
 
     def _loaded_is_wanted(self, backend: Backend, tier: str) -> bool:
         return any(

@@ -154,7 +154,7 @@ class Relay:
         scanner = Scanner(self._dialect, content_type, meter, hide_usage=hide_usage)
         while chunk := await reply.read():
             passed = scanner.feed(chunk)
-            if passed or meter.seen > ticket.tokens_out:
+            if meter.seen > ticket.tokens_out or not _is_keepalive(passed):
                 self._progress(meter.seen - ticket.tokens_out)
             if passed:
                 self._stop_updates()
@@ -240,6 +240,10 @@ class Relay:
         if self._updates:
             self._updates.cancel()
             self._updates = None
+
+
+def _is_keepalive(frames: bytes) -> bool:
+    return all(line[:1] in (b"", b":") for line in frames.splitlines())
 
 
 def _answered_with(status: int) -> Reason:

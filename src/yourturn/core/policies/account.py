@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -96,12 +96,14 @@ class Account:
         for child in self.rivals(groups):
             yield from child.leaves(groups) if child.children else [child]
 
-    def sample(self, groups: Collection[Group], before: Rank = _LAST) -> Iterable[tuple["Account", float]]:
+    def sample(
+        self, groups: Collection[Group], before: Rank = _LAST, most: int = MOST_SAMPLED
+    ) -> Collection[tuple["Account", float]]:
         """The rivals ranked before this, each with how many it stands for: one, unless they are very many."""
         heads = [
             (queue, queue.bisect_key_left(before)) for group, queue in self.queues.items() if group in groups
         ]
-        step = math.ceil(sum(count for _, count in heads) / MOST_SAMPLED) or 1
+        step = math.ceil(sum(count for _, count in heads) / most) or 1
         picked: dict[Account, float] = {}
         for queue, count in heads:
             entries = queue[:count:step]
@@ -109,11 +111,15 @@ class Account:
         return picked.items()
 
     def sample_leaves(
-        self, groups: Collection[Group], before: Rank = _LAST
+        self, groups: Collection[Group], before: Rank = _LAST, most: int = MOST_SAMPLED
     ) -> Iterator[tuple["Account", float]]:
-        for child, times in self.sample(groups, before):
-            for leaf, each in child.sample_leaves(groups, before) if child.children else [(child, 1.0)]:
-                yield leaf, times * each
+        picked = self.sample(groups, before, most)
+        for child, times in picked:
+            if child.children:
+                below = child.sample_leaves(groups, before, max(4, most // len(picked)))
+                yield from ((leaf, times * each) for leaf, each in below)
+            else:
+                yield child, times
 
     def count(self, groups: Collection[Group]) -> int:
         return sum(count for group, count in self.counts.items() if group in groups)
@@ -121,6 +127,13 @@ class Account:
     def count_before(self, rank: Rank, groups: Collection[Group]) -> int:
         """In a leaf."""
         return sum(queue.bisect_key_left(rank) for group, queue in self.queues.items() if group in groups)
+
+    def path(self) -> Iterator["Account"]:
+        """This account and each one above it, to the root."""
+        account: Account | None = self
+        while account:
+            yield account
+            account = account.parent
 
     def upward(self) -> Iterator[tuple["Account", "Account"]]:
         """This account and each one above it, paired with its parent."""

@@ -19,6 +19,9 @@ class Ahead(NamedTuple):
     cost: float = 0.0
     higher: int = 0  # How many of them are in higher tiers.
 
+    def plus(self, more: "Ahead") -> "Ahead":
+        return Ahead(self.tickets + more.tickets, self.own, self.cost + more.cost, self.higher + more.higher)
+
 
 class Overtaker(NamedTuple):
     """Work that is yet to arrive, and will go before a ticket that already waits."""
@@ -68,9 +71,16 @@ class Policy(ABC):
         return self._root.inflow.rate(now)
 
     def arrived(self, ticket: Ticket, now: float) -> None:
-        """A ticket that has just been added is new, and not one that has been moved here."""
-        for account in (self._root, *(account for account, _ in self._leaves[ticket].upward())):
+        """A new ticket has been admitted, and may have started already."""
+        for account in self._visit(ticket, now).path():
             account.inflow.add(ticket.cost, now)
+
+    def may_pass_peers(self, ticket: Ticket) -> bool:
+        """Whether promoting it would be fair to the others who wait here."""
+        return True
+
+    def bill(self, ticket: Ticket, now: float) -> None:  # noqa: B027
+        """A ticket of this tier has started from a higher one."""
 
     @property
     def groups(self) -> Collection[Group]:
@@ -84,9 +94,10 @@ class Policy(ABC):
             account.weight = share.weight
             if not account.waiting:
                 self._returns(account)
-            account.waiting += 1
-            account.counts[group] += 1
-            account.backlog += ticket.cost
+        for step in account.path():
+            step.waiting += 1
+            step.counts[group] += 1
+            step.backlog += ticket.cost
         self._leaves[ticket] = account
         self._entries[ticket] = Entry((self.key(ticket), ticket.seq), ticket)
         account.file(group, self._entries[ticket])
@@ -107,12 +118,14 @@ class Policy(ABC):
         return filter(None, (leaf.first(groups) for leaf in self._root.leaves(groups)))
 
     def everything(self, groups: Collection[Group]) -> Ahead:
-        counts = [(times * leaf.count(groups), leaf) for leaf, times in self._root.sample_leaves(groups)]
+        whole = [(self._root, 1.0)] if self._root.waiting else []
+        parts = self._root.sample_leaves(groups) if self._paused else whole
+        counts = [(times * leaf.count(groups), leaf) for leaf, times in parts]
         return Ahead(round(sum(n for n, _ in counts)), 0, sum(n * leaf.mean_cost for n, leaf in counts))
 
     def start(self, ticket: Ticket, cost: float, now: float) -> None:
         """Take out a ticket that now runs, at this expected cost."""
-        for account, _ in self._take(ticket).upward():
+        for account in self._take(ticket).path():
             account.running += 1
             account.drift += (cost / ticket.cost - account.drift) / 4
         self._started(ticket, cost)
@@ -124,7 +137,7 @@ class Policy(ABC):
     def settle(self, ticket: Ticket, cost: float, now: float) -> None:
         """A ticket has stopped running. It may have started under a policy that this one replaced."""
         if leaf := self._leaves.get(ticket):
-            for account, _ in leaf.upward():
+            for account in leaf.path():
                 account.running -= 1
             self._settled(ticket, cost)
             self._refile(leaf)
@@ -169,10 +182,20 @@ class Policy(ABC):
                     parent.file(group, entry)
                 account.filed = due
 
+    def _visit(self, ticket: Ticket, now: float) -> Account:
+        """The leaf of a ticket that may not be here."""
+        account = self._root
+        for share in ticket.shares:
+            account = account.child(share.name)
+            account.weight = share.weight
+        if not account.waiting and not account.running:
+            self._idle.rest(account, now)
+        return account
+
     def _take(self, ticket: Ticket) -> Account:
         leaf, group = self._leaves[ticket], ticket.group
         leaf.unfile(group, self._entries.pop(ticket))
-        for account, _ in leaf.upward():
+        for account in leaf.path():
             account.waiting -= 1
             account.counts[group] -= 1
             account.backlog -= ticket.cost

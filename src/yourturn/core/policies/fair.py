@@ -42,6 +42,20 @@ class Fair(Policy):
             self._book(ticket, advance=self.price(cost), settle=0.0)
             self._refile(self._leaves[ticket])
 
+    def may_pass_peers(self, ticket: Ticket) -> bool:
+        for account, parent in self._leaves[ticket].upward():
+            first = next(parent.rivals(self.groups), account)
+            if account.counter > first.counter + self.allowance / account.weight:
+                return False
+        return True
+
+    def bill(self, ticket: Ticket, now: float) -> None:
+        leaf = self._visit(ticket, now)
+        for account, _ in leaf.upward():
+            self._lift(account)
+            account.settled += self.price(ticket.cost) / account.weight
+        self._refile(leaf)
+
     def ahead(self, ticket: Ticket, groups: Collection[Group]) -> Ahead:
         """At each level, a rival is served until its counter passes where ours will be by then."""
         leaf = self._leaves[ticket]
