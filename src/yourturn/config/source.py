@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from yourturn.config.addresses import parse_base_url
 from yourturn.config.reader import read_settings, read_value
-from yourturn.config.settings import AuthMode, BackendSettings, Concurrency, PolicyName, Settings
+from yourturn.config.section import PolicyName
+from yourturn.config.settings import AuthMode, BackendSettings, Concurrency, Settings
 from yourturn.types.errors import ConfigError
 
 
