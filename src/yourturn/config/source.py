@@ -23,6 +23,7 @@ class Source:
     policy: str | None = None
     concurrency: str | None = None
     auth: str | None = None
+    fake_gpus: int | None = None
 
     def load(self) -> Settings:
         settings = read_settings(self.file) if self.file else Settings()
