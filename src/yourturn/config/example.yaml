@@ -30,6 +30,7 @@ backends:
 #     sha256: 2bb80d537b1da3e38bd30361aa855686bde0eacd7162fef6a25fe97bf527a25b
 #     admin: false                   # =
 #     proxy: false                   # = ; true trusts it to name the users it speaks for
+#     unix_user: nobody              # lets it submit jobs, which run as this user; never root
 # admin_group: gpu-admins            # a Unix group whose members are admins
 # allowed_origins: [https://chat.example.org]   # web pages that may call this server
 # allowed_hosts: [gpu-box.example.org]          # more names for this server, in open mode

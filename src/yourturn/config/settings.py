@@ -19,6 +19,7 @@ from yourturn.config.sharing import (
     TierSettings,
     UserSettings,
 )
+from yourturn.config.unix_users import check_key_user
 from yourturn.core.rules import BackendRules, Rules
 from yourturn.types.names import check_name
 
@@ -63,9 +64,12 @@ class KeySettings(Section):
     ]
     admin: bool = False
     proxy: bool = False
+    unix_user: str | None = None
 
     def __post_init__(self) -> None:
         self.user = check_name(self.user, "user")
+        if self.unix_user is not None:
+            check_key_user(self.unix_user, proxy=self.proxy)
 
 
 class RequestSettings(Section):
