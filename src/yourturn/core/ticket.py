@@ -1,6 +1,5 @@
 """The ticket and its lifecycle."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -10,7 +9,7 @@ from yourturn.types.tickets import Forecast, State, Usage
 
 LIFECYCLE: dict[State, set[State]] = {
     State.WAITING: {State.RUNNING, State.HELD, State.FAILED, State.CANCELLED, State.EXPIRED},
-    State.HELD: {State.WAITING, State.FAILED, State.CANCELLED, State.EXPIRED},
+    State.HELD: {State.WAITING, State.CANCELLED, State.EXPIRED},
     State.RUNNING: {State.WAITING, State.STOPPING, State.DONE, State.FAILED, State.CANCELLED},
     State.STOPPING: {State.WAITING, State.DONE, State.FAILED, State.CANCELLED},
     State.DONE: set(),
@@ -19,7 +18,7 @@ LIFECYCLE: dict[State, set[State]] = {
     State.EXPIRED: set(),
 }
 
-WorkKind = Literal["stream", "reply", "embedding", "job"]
+WorkKind = Literal["stream", "reply", "embedding"]
 
 
 class Mark(NamedTuple):
@@ -34,7 +33,6 @@ class Group(NamedTuple):
 
     tier: str
     lane: str | None
-    shape: Hashable = None  # Of a job.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +47,10 @@ class Work:
     max_output: int | None = None  # Tokens per sequence, where the caller set a limit.
     streams: bool = False  # Whether its tokens will be seen as they come.
     prefix: tuple[Mark, ...] = ()
+
+    @property
+    def kind(self) -> WorkKind:
+        return "embedding" if not self.outputs else "stream" if self.streams else "reply"
 
 
 @dataclass(slots=True, eq=False)
@@ -105,10 +107,6 @@ class Ticket:
     @property
     def group(self) -> Group:
         return Group(self.tier, self.lane)
-
-    @property
-    def kind(self) -> WorkKind:
-        return "embedding" if not self.work.outputs else "stream" if self.work.streams else "reply"
 
     @property
     def allowed_s(self) -> float:

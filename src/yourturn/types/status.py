@@ -1,10 +1,9 @@
 """The server at a glance, as the API shows it."""
 
 from enum import StrEnum
+from typing import Any
 
 import msgspec
-
-from yourturn.types.jobs import GpuStatus
 
 
 class BackendState(StrEnum):
@@ -60,7 +59,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     running: int
     backends: list[BackendStatus]
     users: list[UserStatus]
-    gpus: list[GpuStatus] = []
+    gpus: list[dict[str, Any]] = []
     tiers: list[TierStatus] = []
     schedules: list[str] = []
     policy: str

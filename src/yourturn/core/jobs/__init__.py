@@ -1,1 +1,0 @@
-"""Every scheduling decision about jobs."""

@@ -1,1 +1,0 @@
-"""The job path: the runner, the supervisor and the executors."""

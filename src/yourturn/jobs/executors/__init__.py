@@ -1,1 +1,0 @@
-"""The places where jobs can run."""
