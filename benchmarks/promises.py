@@ -58,7 +58,7 @@ def forecasts(folder: Path) -> Iterator[str]:
     for name in ("conv", "code"):
         requests = read(folder / f"azure2023_{name}.csv")
         speed = 1.2 * capacity(requests) / (len(requests) / requests[-1].at)
-        runs += [(f"Azure {name}, deal {n}", list(deal(requests, 20, n)), speed, FAST) for n in (0, 1)]
+        runs += [(f"Azure {name}, deal {n}", list(deal(requests, 20, n)), speed, FAST) for n in range(3)]
     for (name, requests, speed, spec), (signal, gauge) in itertools.product(runs, GAUGES.items()):
         play(calls := as_calls(requests, speed), spec, gauge)
         waits = [(c.dispatched_at - c.at, c.forecast) for c in calls if c.dispatched_at is not None]

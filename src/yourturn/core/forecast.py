@@ -11,6 +11,7 @@ _FIRST_MARGIN = 1.4
 _FIRST_LEAST = 0.5
 _SURGE_S = 300.0
 _ENOUGH = 20
+_QUANTILE = 0.95  # For nine in ten to hold: the longest waits are the last to end and be counted.
 _WORTH_SCORING_S = 0.5  # Shorter forecasts are mostly noise, and nobody plans by them.
 
 
@@ -56,4 +57,4 @@ class Calibration:
         if len(self._ratios) >= _ENOUGH:
             ratios = sorted(self._ratios)
             self._least = min(1.0, ratios[len(ratios) // 20])
-            self._margin = max(1.0, ratios[int(0.9 * len(ratios))])
+            self._margin = max(1.0, ratios[int(_QUANTILE * len(ratios))])
