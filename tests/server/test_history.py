@@ -103,6 +103,25 @@ async def test_rows_are_written_with_no_reader(serve, engine, monkeypatch):
     assert await asyncio.to_thread(written.wait, 20)
 
 
+async def test_a_row_that_comes_during_a_write_goes_with_the_next_batch(serve, engine, monkeypatch):
+    writing, sent, written, add = threading.Event(), threading.Event(), threading.Event(), HistoryStore.add
+
+    def add_once_sent(store, records, **bounds):
+        writing.set()
+        sent.wait(20)
+        add(store, records, **bounds)
+        if records:
+            written.set()
+
+    monkeypatch.setattr(HistoryStore, "add", add_once_sent)
+    monkeypatch.setattr(history, "_BATCH_S", 0.01)
+    gateway = await serve()
+    assert await asyncio.to_thread(writing.wait, 20)
+    await send(gateway, engine, "ann")
+    sent.set()
+    assert await asyncio.to_thread(written.wait, 20)
+
+
 async def test_dropped_rows_are_owned_up_to_and_still_count_in_usage(serve, engine):
     gateway = await serve(history={"max_rows": 2})
     await send(gateway, engine, "ann", "bob", "bob")

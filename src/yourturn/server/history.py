@@ -86,7 +86,7 @@ class History:
         due_at = 0.0
         while True:
             await asyncio.sleep(_BATCH_S)
-            if (self._totals and not self._failing) or time.monotonic() >= due_at:
+            if ((self._records or self._totals) and not self._failing) or time.monotonic() >= due_at:
                 await self.flush()
                 due_at = time.monotonic() + _QUIET_S
 
