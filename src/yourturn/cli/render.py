@@ -11,6 +11,7 @@ from typing import TextIO
 import msgspec
 
 from yourturn.types.errors import YourturnError
+from yourturn.types.names import printable
 from yourturn.types.tickets import TicketView
 from yourturn.types.units import show_duration
 
@@ -54,7 +55,7 @@ def _data_output() -> Iterator[TextIO]:
 
 
 def plain(value: object) -> str:
-    return "-" if value is None else "".join(c if c.isprintable() else "?" for c in str(value))
+    return "-" if value is None else printable(str(value))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Collection
 
 from yourturn.core.backend import Backend
-from yourturn.core.ledger import Ledger
+from yourturn.core.ledger import Ledger, at_limit
 from yourturn.core.line import Line
 from yourturn.core.policies import Ahead
 from yourturn.core.ticket import Ticket
 from yourturn.types.reasons import Code, Reason
 from yourturn.types.status import BackendState
+from yourturn.types.tickets import State
 from yourturn.types.units import show_duration
 
 _GUARDS = {
@@ -74,9 +75,7 @@ def _why_held(
     """What keeps this ticket back even where there is room."""
     rules, first = line.rules, backends[0]
     if limit := ledger.at_running_limit(ticket, rules):
-        (kind, name), most = limit
-        who, whose = ("You have", "your") if kind == "user" else (f"Team {name} has", "its")
-        return Reason(Code.RUNNING_LIMIT, f"{who} {most} running, which is {whose} limit (max_running)")
+        return Reason(Code.RUNNING_LIMIT, at_limit(*limit, State.RUNNING))
     if all(backend.must_swap(ticket.model) for backend in backends):
         spell = show_duration(first.window.rules.swap_after_s or 0.0)
         message = f"The engine holds one model at a time. {first.model} may keep it for {spell} (swap_after)"

@@ -23,6 +23,11 @@ class Tally:
     tokens_out: int = 0
 
 
+def at_limit(holder: Holder, most: int, state: State) -> str:
+    who, whose = ("You have", "your") if holder.kind == "user" else (f"Team {holder.name} has", "its")
+    return f"{who} {most} {state}, which is {whose} limit (max_{state})"
+
+
 class Ledger:
     def __init__(self) -> None:
         self.waiting = self.running = 0
@@ -82,10 +87,7 @@ class Ledger:
         """The limit of its user or team that is broken now that this ticket waits, if any."""
         for holder, limits in rules.limits(ticket.user):
             if (most := limits.max_waiting) is not None and self._tally(holder).waiting > most:
-                who, whose = (
-                    ("You have", "your") if holder.kind == "user" else (f"Team {holder.name} has", "its")
-                )
-                return Reason(Code.USER_LIMIT, f"{who} {most} waiting, which is {whose} limit (max_waiting).")
+                return Reason(Code.USER_LIMIT, f"{at_limit(holder, most, State.WAITING)}.")
         return None
 
     def excess_count(self, rules: Rules) -> Reason | None:

@@ -157,6 +157,9 @@ class Line:
             self.policies[ticket.standing] = POLICIES[self.rules.policy](self._context)
         return self.policies[ticket.standing]
 
+    def policies_above(self, tier: str) -> list[Policy]:
+        return [self.policies[name] for name in self.rules.all_above(tier) if name in self.policies]
+
     def _lane(self, ticket: Ticket) -> str | None:
         return self.rules.lane(self.costs.size(ticket, wary=True)) if self.rules.lanes else None
 

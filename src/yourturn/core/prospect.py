@@ -29,11 +29,7 @@ class Prospect:
                 and set(self._backends) <= set(line.route.backends)
                 and self._room_above
             ):
-                above = [
-                    line.policies[t]
-                    for t in line.rules.all_above(self._ticket.standing)
-                    if t in line.policies
-                ]
+                above = line.policies_above(self._ticket.standing)
                 count = sum(policy.everything(policy.groups).tickets for policy in above if policy.strict)
                 self.ahead = self.ahead.plus(Ahead(tickets=count, higher=count))
 
@@ -103,9 +99,7 @@ class Prospect:
 
     def _overtakers(self) -> list[Overtaker]:
         ticket, line, now = self._ticket, self._line, self._now
-        above = [
-            line.policies[tier] for tier in line.rules.all_above(ticket.standing) if tier in line.policies
-        ]
+        above = line.policies_above(ticket.standing)
         room = self._room_above - (self.ahead.cost - self._own.cost)
         from_above = Overtaker(sum(policy.inflow(now) for policy in above), max(0.0, room))
         return [*line.policy(ticket).overtakers(ticket, self._own, now), from_above]

@@ -13,9 +13,10 @@ _NEAR = 0.5  # A deadline is near once this much of the wait that it allows has 
 
 def find_tier(name: str, rules: Rules) -> str:
     """In any letter case. Raises ValueError."""
-    tiers = {tier.lower(): tier for tier in rules.tiers}
-    if name in rules.tiers or name.lower() in tiers:
-        return name if name in rules.tiers else tiers[name.lower()]
+    if name in rules.tiers:
+        return name
+    if found := {tier.lower(): tier for tier in rules.tiers}.get(name.lower()):
+        return found
     raise ValueError(f"there is no tier {name[:64]!r}; tiers: {', '.join(rules.tiers)}")
 
 

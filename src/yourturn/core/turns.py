@@ -19,9 +19,8 @@ class Turns:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._rota: dict[
-            Line, float
-        ] = {}  # Lines with tickets waiting, and since when they have had no turn.
+        # Lines with tickets waiting, and since when they have had no turn.
+        self._rota: dict[Line, float] = {}
         self._paused: defaultdict[str, set[Policy]] = defaultdict(set)  # Accounts at their max_running.
 
     def waits(self, line: Line, now: float) -> None:

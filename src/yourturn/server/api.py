@@ -116,7 +116,7 @@ class Api:
             raise Refused(
                 Code.UNAUTHORIZED, "Searching by name needs a key. Without one, give the name as the ID."
             )
-        limit = min(max(1, _number(request, "limit", _PAGE)), _LARGEST_PAGE)
+        limit = _page_size(request, _PAGE)
 
         def wanted(ticket: Ticket) -> bool:
             if not (who.owns(ticket) or (who.open_mode and not name)):
@@ -176,7 +176,7 @@ class Api:
             since = request.query.get("since")
             start = (_since_ms(since) if since else 0, 0)
             await self._history.flush()
-        limit = min(max(1, _number(request, "limit", _LARGEST_PAGE)), _LARGEST_PAGE)
+        limit = _page_size(request, _LARGEST_PAGE)
         return await self._history.page(start, limit, None if who.admin else who.sender.account)
 
     async def keys(self, request: web.Request, who: Principal) -> list[Key]:
@@ -234,6 +234,10 @@ def _number(request: web.Request, name: str, default: int) -> int:
     if not text.isdecimal() or len(text) > 18:
         raise Refused(Code.BAD_REQUEST, f"{name} must be a whole number.")
     return int(text)
+
+
+def _page_size(request: web.Request, default: int) -> int:
+    return min(max(1, _number(request, "limit", default)), _LARGEST_PAGE)
 
 
 def _since_ms(text: str) -> int:

@@ -6,11 +6,11 @@ from yourturn.core.ticket import Ticket
 from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.store.history import Record
 from yourturn.store.usage import Totals
+from yourturn.types.names import printable
 from yourturn.types.tickets import State
 
-_MOST_TOKENS = (
-    2**31
-)  # An engine may report any number, and one that the database refuses would block the rest.
+# An engine may report any number, and one that the database refuses would block the rest.
+_MOST_TOKENS = 2**31
 
 
 def describe(ticket: Ticket) -> tuple[Record, Totals]:
@@ -21,10 +21,10 @@ def describe(ticket: Ticket) -> tuple[Record, Totals]:
     wait_s = (ticket.ended_at if ticket.started_at is None else ticket.started_at) - ticket.arrived_at
     record = Record(
         arrived_ms=int((time.time() - (Dispatcher.now() - ticket.arrived_at)) * 1000),
-        user_name=_printable(ticket.user),
-        team=_printable(ticket.team) if ticket.team else None,
+        user_name=printable(ticket.user),
+        team=printable(ticket.team) if ticket.team else None,
         tier=ticket.tier,
-        model=_printable(model) if (model := ticket.model or ticket.work.model) else None,
+        model=printable(model) if (model := ticket.model or ticket.work.model) else None,
         input_tokens=tokens_in,
         output_tokens=tokens_out,
         stream=ticket.work.streams,
@@ -44,8 +44,3 @@ def describe(ticket: Ticket) -> tuple[Record, Totals]:
         wait_ms=round(wait_s * 1000) if started else 0,
     )
     return record, totals
-
-
-def _printable(text: str) -> str:
-    """Databases refuse NUL and lone surrogates, and an export may go to a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 
 from yourturn.core.ticket import Mark, Ticket, Work
+from yourturn.simulate.engine import EngineSpec
 from yourturn.simulate.traces.trace import BLOCK_TOKENS
 from yourturn.types.tickets import Forecast
 
@@ -34,6 +35,9 @@ class Call:
     ended_at: float | None = None  # Only if it was served.
     refused_at: float | None = None
     reason: str | None = None  # The code that it was refused, shed or expired with.
+
+    def fits(self, spec: EngineSpec) -> bool:
+        return self.tokens_in + self.tokens_out <= spec.pool_tokens
 
     def new_ticket(self, ticket_id: str) -> Ticket:
         """With only what a gateway could know, so not the length of the reply."""

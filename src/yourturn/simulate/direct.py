@@ -26,7 +26,7 @@ def play_direct(
     fleet = [Replica(spec, clock, on_end) for clock in clocks]
     turns = itertools.cycle(range(replicas))
     for call in calls:
-        if call.tokens_in + call.tokens_out > spec.pool_tokens:
+        if not call.fits(spec):
             call.refused_at, call.reason = call.at, Code.TOO_LARGE
             on_end(call)
             continue

@@ -22,6 +22,10 @@ class EngineSpec:
     pool_tokens: int  # A sequence reserves its input and output on admission.
     cache_tokens: float | None = None  # Of the prefix cache, which may be infinite. By default as the pool.
 
+    @property
+    def cache_size(self) -> float:
+        return self.pool_tokens if self.cache_tokens is None else self.cache_tokens
+
 
 PRESETS = {
     # Invented constants, for an engine that is large and quick.
@@ -52,7 +56,7 @@ class Engine:
         self.spec = spec
         self.waiting: OrderedDict[Sequence, None] = OrderedDict()
         self.running: dict[Sequence, None] = {}
-        self._cache = PrefixCache(spec.pool_tokens if spec.cache_tokens is None else spec.cache_tokens)
+        self._cache = PrefixCache(spec.cache_size)
         self._reserved = 0
         self._step = 0  # The number of the one under way, or else of the next.
         self._half_read: Sequence | None = None

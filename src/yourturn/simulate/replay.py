@@ -109,7 +109,7 @@ class Replay:
 
     def _arrive(self, call: Call, later: Iterator[Call]) -> None:
         self._expect(later)
-        if call.tokens_in + call.tokens_out > self._spec.pool_tokens:
+        if not call.fits(self._spec):
             self._refuse(call, Code.TOO_LARGE)
         elif call.direct:
             self._send(call, next(self._turns))

@@ -67,7 +67,7 @@ def _beyond_the_engine(study: Study, target_s: float, allowed: int) -> str | Non
     spec, rows = study.engine.spec, study.workload.census.rows
     causes: Counter[str] = Counter()
     for call in study.workload.calls():
-        if call.tokens_in + call.tokens_out > spec.pool_tokens:
+        if not call.fits(spec):
             causes[Code.TOO_LARGE] += 1
         elif _best_wait_s(call, spec) > target_s:
             causes[_LATE] += 1

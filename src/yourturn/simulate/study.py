@@ -69,8 +69,7 @@ class Study:
             start = datetime.fromtimestamp(self.timetable.starts_at, UTC)
             yield f"For the schedules, the trace begins on {start:%A %Y-%m-%d at %H:%M} UTC (--start)."
         if self.workload.census.has_blocks:
-            spec = self.engine.spec
-            size = spec.pool_tokens if spec.cache_tokens is None else spec.cache_tokens
+            size = self.engine.spec.cache_size
             holds = "has no limit" if size == math.inf else f"holds {size:,} tokens" if size else "is off"
             yield f"Each replica's prefix cache {holds} (--cache)."
 

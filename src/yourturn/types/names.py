@@ -21,5 +21,10 @@ def tame_name(name: str) -> str | None:
         return "#" + digest(name)[:16]
 
 
+def printable(text: str) -> str:
+    """Terminals obey control characters, and databases refuse NUL and lone surrogates."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+
+
 def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()

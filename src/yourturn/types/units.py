@@ -1,4 +1,4 @@
-"""Durations and sizes, as people write and read them."""
+"""Durations, sizes and counts, as people write and read them."""
 
 import re
 
@@ -43,3 +43,7 @@ def show_size(size: float) -> str:
             return f"{size:.4g} {unit}"
         size /= 1024
     return f"{size:.4g} GiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

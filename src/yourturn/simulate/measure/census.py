@@ -30,10 +30,12 @@ class Census:
     def users(self) -> int:
         return min(self.rows, len(self._sample) * self.one_in)
 
+    def is_light(self, requests: int) -> bool:
+        """Whether a user who sent this many sent no more than the mean."""
+        return requests * self.users <= self.rows
+
     def light(self) -> set[str]:
-        """Those who sent no more than the mean number of requests."""
-        users = self.users
-        return {user for user, count in self._sample.items() if count * users <= self.rows}
+        return {user for user, count in self._sample.items() if self.is_light(count)}
 
     def busiest(self, most: int) -> list[str]:
         counts = self._frequent | self._sample

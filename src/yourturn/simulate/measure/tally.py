@@ -81,9 +81,7 @@ class Tally:
             tiers=[TierResult(tier=tier, **self._tiers[tier].figures()) for tier in tiers],
             replicas=self._replicas,
             users=[
-                UserResult(
-                    user=user, light=group.count * self._census.users <= self._census.rows, **group.figures()
-                )
+                UserResult(user=user, light=self._census.is_light(group.count), **group.figures())
                 for user, group in self._users.items()
             ],
         )

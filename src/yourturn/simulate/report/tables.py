@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from yourturn.simulate.measure.results import Comparison, Result, Waits
-from yourturn.types.units import show_duration
+from yourturn.types.units import counted, show_duration
 
 Row = list[str]
 
@@ -20,7 +20,7 @@ def show_wait(seconds: float | None) -> str:
 def headline(comparison: Comparison) -> str:
     trace = comparison.trace
     return (
-        f"{_counted(trace.requests, 'request')} from {_counted(trace.users, 'user')} over "
+        f"{counted(trace.requests, 'request')} from {counted(trace.users, 'user')} over "
         f"{show_duration(trace.duration_s)}, on {comparison.replicas} x {comparison.engine}"
     )
 
@@ -88,7 +88,3 @@ def _replicas_needed(result: Result) -> str:
 
 def _share(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

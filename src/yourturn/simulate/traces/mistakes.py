@@ -12,7 +12,3 @@ def quote(text: str) -> str:
 
 def listing(names: list[str]) -> str:
     return ", ".join(map(quote, names[:12])) + (", ..." if len(names) > 12 else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from yourturn.simulate.traces.mistakes import Mistake, counted
+from yourturn.simulate.traces.mistakes import Mistake
+from yourturn.types.units import counted
 
 UNKNOWN = -1
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from yourturn.simulate.traces.columns import Cells, Layout
-from yourturn.simulate.traces.mistakes import Mistake, counted, listing, quote
+from yourturn.simulate.traces.mistakes import Mistake, listing, quote
 from yourturn.simulate.traces.numbers import Numbers
 from yourturn.simulate.traces.outputs import UNKNOWN, Outputs
 from yourturn.simulate.traces.spool import NO_LIMIT, Row
 from yourturn.simulate.traces.timeline import Timeline
 from yourturn.simulate.traces.trace import BLOCK_TOKENS
-from yourturn.types.units import parse_duration
+from yourturn.types.units import counted, parse_duration
 
 _NOBODY = "anonymous"
 _LONGEST_NAME = 1000

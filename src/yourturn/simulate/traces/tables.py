@@ -8,8 +8,9 @@ from operator import itemgetter
 from typing import TextIO
 
 from yourturn.simulate.traces.columns import Cells, Layout, Record
-from yourturn.simulate.traces.mistakes import Mistake, counted
+from yourturn.simulate.traces.mistakes import Mistake
 from yourturn.simulate.traces.source import LONGEST_RECORD, lines
+from yourturn.types.units import counted
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 100
