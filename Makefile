@@ -8,7 +8,7 @@ demo: $(VENV)/.installed  ## Watch a flood, with and without yourturn.
 	$(BIN)/yourturn demo
 
 test: $(VENV)/.installed-dev  ## Needs no GPU, root or engine.
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-real: $(VENV)/.installed-dev  ## Installs and starts llama.cpp and Ollama. Needs micromamba.
 	bash testbed/llama.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
