@@ -29,7 +29,18 @@ async def flood(url: str, plan: Plan = PLAN) -> Outcome:
         return await target.flood(plan)
 
 
-def through_gateway(url: str) -> Outcome:
+def warm(url: str, slots: int) -> None:
+    """Loads the model and puts the flood's prompt in every slot's cache, whatever the last run left there."""
+    asyncio.run(flood(url, Plan(slots, 4, ())))
+
+
+def run_direct(url: str, slots: int) -> Outcome:
+    warm(url, slots)
+    return asyncio.run(flood(url))
+
+
+def run_queued(url: str, slots: int) -> Outcome:
+    warm(url, slots)
     with engines.gateway("--backend", url) as server:
         return asyncio.run(flood(server.url))
 
@@ -38,11 +49,10 @@ def main(name: str, rounds: int) -> None:
     start, slots = ENGINES[name]
     shares, waits = [], []
     with start() as engine:
-        asyncio.run(flood(engine.url, Plan(slots, 4, (0,))))  # Loads the model.
         for number in range(rounds):
-            queued = through_gateway(engine.url) if number % 2 else None
-            direct = asyncio.run(flood(engine.url))
-            queued = queued or through_gateway(engine.url)
+            queued = run_queued(engine.url, slots) if number % 2 else None
+            direct = run_direct(engine.url, slots)
+            queued = queued or run_queued(engine.url, slots)
             service_s = direct.flood_done_s * slots / PLAN.flood
             shares.append(queued.tokens_per_s / direct.tokens_per_s)
             waits.append(queued.light_first_token_max_s / service_s)
