@@ -31,7 +31,7 @@ async def flood(url: str, plan: Plan = PLAN) -> Outcome:
 
 def warm(url: str, slots: int) -> None:
     """Loads the model and puts the flood's prompt in every slot's cache, whatever the last run left there."""
-    asyncio.run(flood(url, Plan(slots, 4, ())))
+    asyncio.run(flood(url, Plan(slots, PLAN.tokens, ())))
 
 
 def run_direct(url: str, slots: int) -> Outcome:

@@ -229,6 +229,19 @@ def test_a_newcomer_does_not_wait_on_a_stream_that_holds_its_tokens_back():
     assert bench.submit("light", streams=True) in bench.started and more not in bench.started
 
 
+@pytest.mark.parametrize(("slots", "ready"), [(1, 1), (2, 1), (4, 2), (8, 2), (16, 1)])
+def test_an_engine_with_a_few_slots_has_two_requests_ready(slots, ready):
+    bench = Bench(slots=None)
+    for _ in range(40):
+        bench.submit(streams=True)
+    for number in range(slots):
+        bench.advance(4)
+        for ticket in bench.started[: number + 1]:
+            bench.scheduler.progress(ticket, 1, bench.now)
+    bench.advance()
+    assert len(bench.running) == slots + ready
+
+
 def test_slots_that_come_free_together_are_refilled_together():
     bench = Bench(slots=None)
     for _ in range(20):

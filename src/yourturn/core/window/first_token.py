@@ -14,6 +14,7 @@ _ALLOWED = 1.5 / _HORIZONS
 _BASELINE_LIFE_S = 60.0
 _PATIENCE_S = 5.0
 _REFILLS = 4
+_FEW_SLOTS = range(3, 9)  # With fewer, a spare delays a newcomer too long. With more, the rate decides.
 _FEW_TOKENS = 512  # One prompt batch, even on a small engine.
 
 
@@ -56,7 +57,17 @@ class FirstTokenLimit:
 
     @property
     def size(self) -> int:
-        return max(len(self._streaming), self.most_streaming) + max(1, int(_ALLOWED * self._started.total))
+        waiting = max(self._ready, int(_ALLOWED * self._started.total))
+        return max(len(self._streaming), self.most_streaming) + waiting
+
+    @property
+    def _ready(self) -> int:
+        """How many short requests may wait inside the engine, however slowly they start.
+
+        With one, a second slot can come free before its request is there. Ollama may then fill the two
+        out of order, and runs a fifth slower for as long as they stay so.
+        """
+        return 2 if self.most_streaming in _FEW_SLOTS else 1
 
     @property
     def in_flight(self) -> int:
@@ -71,7 +82,7 @@ class FirstTokenLimit:
         """Long enough for anything that has room to have started."""
         return _HORIZONS * self._horizon_s
 
-    def admits(self, now: float, *, slot_is_free: bool, newcomer: bool) -> bool:
+    def admits(self, ticket: Ticket, now: float, *, slot_is_free: bool, newcomer: bool) -> bool:
         unstarted, tokens = len(self._unstarted), self._unstarted_tokens
         if not unstarted:
             return True
@@ -79,6 +90,8 @@ class FirstTokenLimit:
             unstarted + 1 <= _ALLOWED * self._started.total
             and tokens <= _ALLOWED * self._started_tokens.total
         ):
+            return True
+        if unstarted < self._ready and tokens + ticket.prompt_tokens <= _FEW_TOKENS:
             return True
         # When several of a small engine's slots come free together, they are refilled together.
         if slot_is_free and unstarted < _REFILLS and tokens <= max(_FEW_TOKENS, self._started_tokens.total):

@@ -39,7 +39,7 @@ class OpaqueLimit:
         slot_is_free = self.in_flight < self.streams.most_streaming
         if self.shows_tokens(ticket):
             return self.streams.admits(
-                now, slot_is_free=slot_is_free, newcomer=ticket.user not in self._users
+                ticket, now, slot_is_free=slot_is_free, newcomer=ticket.user not in self._users
             )
         return slot_is_free or self.latency.in_flight < self.latency.limit
 
