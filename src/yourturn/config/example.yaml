@@ -1,5 +1,5 @@
 # yourturn settings. Use them with: yourturn serve --config THIS_FILE
-# Everything but a backend is optional. A value marked = is the default.
+# Everything is optional. A value marked = is the default.
 # ${VAR} takes a value from the environment. Saving this file reloads a running server.
 
 backends:
@@ -30,6 +30,7 @@ backends:
 #     sha256: 2bb80d537b1da3e38bd30361aa855686bde0eacd7162fef6a25fe97bf527a25b
 #     admin: false                   # =
 #     proxy: false                   # = ; true trusts it to name the users it speaks for
+#     unix_user: nobody              # lets it submit jobs, which run as this user; never root
 # admin_group: gpu-admins            # a Unix group whose members are admins
 # allowed_origins: [https://chat.example.org]   # web pages that may call this server
 # allowed_hosts: [gpu-box.example.org]          # more names for this server, in open mode
@@ -49,6 +50,27 @@ backends:
 #     large: {share: 0.5}
 #   score: {tier: 100, size: 5, age: 6, deadline: 20, use: 100, kinds: {}}   # = ; kinds: stream, reply, embedding
 
+# jobs:
+#   policy: fair                     # = ; or any policy that requests can have
+#   half_life: 7d                    # = ; of the GPU time that counts against a share
+#   min_run: 5m                      # = ; before a job may be preempted
+#   backfill: true                   # = ; let jobs pass a blocked one if they should not delay it
+#   max_delay: 1d                    # = ; how long wrong guesses may push its start back
+#   patience: 1d                     # = ; how long shortest and deadline let a job be passed
+#   executor: local                  # =
+#   devices:                         # = every card; by index or UUID, or declared with a type
+#     - 2
+#     - {id: npu0, type: npu, memory: 32G, env: {NPU_VISIBLE_DEVICES: "0"}}
+#   cpus: 32                         # = the machine's, for jobs to book
+#   mem: 200G                        # = the machine's
+#   max_time: 7d                     # the time limit of jobs that name none, and the longest allowed
+#   idle_timeout: 2h                 # end a job whose cards show no activity for this long
+#   max_waiting: 100000              # =
+#   max_log: 100M                    # = ; for each job
+#   keep: 30d                        # = ; ended jobs, with their logs and checkpoints
+#   lanes: {small: {up_to: 1h}, medium: {up_to: 1d}, large: {share: 0.75}}   # = none; by GPU time
+#   score: {age: 0.1}                # = ; and as for requests
+
 # tiers:                             # = these three with no settings; or name your own, highest first
 #   interactive:
 #     reserve: 0.25                  # of each engine, kept free for it
@@ -58,8 +80,9 @@ backends:
 #   batch:
 #     spare: true                    # = for batch
 #     promote_after: 5m
+#     preemptible: true              # its jobs are, whether they say so or not
 # teams:                             # amounts are for the whole team
-#   vision: {weight: 2, max_running: 16, tokens_per_minute: 500000}
+#   vision: {weight: 2, max_running: 16, tokens_per_minute: 500000, max_gpus: 6, reserved_gpus: 2}
 # users:
 #   u1: {team: vision, tier: interactive, boosts: 3/30d, requests_per_minute: 600}
 # defaults:                          # for each user; teams and users take the same settings

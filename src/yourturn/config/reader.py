@@ -16,6 +16,7 @@ import msgspec
 import yaml
 from msgspec import inspect
 
+from yourturn.config.jobs import DeviceSettings
 from yourturn.config.section import Duration, Section, Size, Words
 from yourturn.config.settings import Settings
 from yourturn.types.errors import ConfigError
@@ -110,6 +111,8 @@ def _read(node: yaml.Node, kind: Any, where: str, folder: Path) -> Any:
 
 
 def _read_section(node: yaml.Node, kind: type[Section], where: str, folder: Path) -> Section:
+    if kind is DeviceSettings and isinstance(node, yaml.ScalarNode) and not _is_empty(node):
+        return DeviceSettings(id=_read(node, str, where, folder))
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     values: dict[str, Any] = {}
     for key, value in _pairs(node, where):

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from msgspec.structs import asdict, replace
 
 from yourturn.config.section import Section
-from yourturn.config.sharing import ShareSettings, TierSettings, UserSettings, parse_boosts
+from yourturn.config.sharing import ShareSettings, TeamSettings, TierSettings, UserSettings, parse_boosts
 from yourturn.core.rules import TIERS, Limits, TierRules, UserRules
 
 S = TypeVar("S", bound=Section)
@@ -21,7 +21,7 @@ class Layer(Protocol):
     @property
     def tiers(self) -> Mapping[str, TierSettings]: ...
     @property
-    def teams(self) -> Mapping[str, ShareSettings]: ...
+    def teams(self) -> Mapping[str, TeamSettings]: ...
     @property
     def users(self) -> Mapping[str, ShareSettings]: ...
     @property
@@ -34,7 +34,7 @@ class Sharing:
     def __init__(self, layers: Sequence[Layer]) -> None:
         named = layers[0].tiers
         self._tiers = {name: TierSettings() for name in (TIERS if set(named) <= set(TIERS) else named)}
-        self._teams: dict[str, ShareSettings] = {}
+        self._teams: dict[str, TeamSettings] = {}
         self._users: dict[str, UserSettings] = {}
         self._defaults = ShareSettings()
         for layer in layers:
@@ -43,7 +43,7 @@ class Sharing:
             for name, tier in layer.tiers.items():
                 self._tiers[name] = _over(self._tiers[name], tier)
             for name, team in layer.teams.items():
-                self._teams[name] = _over(self._teams.get(name, ShareSettings()), team)
+                self._teams[name] = _over(self._teams.get(name, TeamSettings()), team)
             for name, user in layer.users.items():
                 self._users[name] = _over(self._users.get(name, UserSettings()), user)
         if self._defaults.tier is None and _USUAL.tier not in self._tiers:
@@ -58,6 +58,7 @@ class Sharing:
                 spare=TIERS.get(name, TierRules()).spare if tier.spare is None else tier.spare,
                 max_token_gap_s=tier.max_token_gap,
                 points=tier.points,
+                preemptible=bool(tier.preemptible),
             )
             for name, tier in self._tiers.items()
         }
@@ -86,7 +87,7 @@ class Sharing:
         order = list(self._tiers)
         for name in layer.tiers:
             self._require_tier(name, "tiers")
-        shares = {f"teams.{name}": team for name, team in layer.teams.items()}
+        shares: dict[str, ShareSettings] = {f"teams.{name}": team for name, team in layer.teams.items()}
         shares |= {f"users.{name}": user for name, user in layer.users.items()}
         for where, given in (shares | {"defaults": layer.defaults}).items():
             self._require_tier(given.tier, f"{where}.tier")
@@ -113,4 +114,6 @@ def _limits(share: ShareSettings) -> dict[str, Any]:
     limits = {
         name: value for name, value in _given(share).items() if name not in ("tier", "max_tier", "team")
     }
+    if "max_gpus" in limits:
+        limits["max_milli_gpus"] = round(1000 * limits.pop("max_gpus"))
     return limits | ({"boosts": parse_boosts(share.boosts)} if share.boosts else {})

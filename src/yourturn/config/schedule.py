@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 
 from yourturn.config.section import Section, Words
-from yourturn.config.sharing import ShareSettings, TierSettings
+from yourturn.config.sharing import ShareSettings, TeamSettings, TierSettings
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _HOURS = re.compile(r"(\d\d?)(?::([0-5]\d))?\s*-\s*(\d\d?)(?::([0-5]\d))?", re.ASCII)
@@ -22,7 +22,7 @@ class ScheduleSettings(Section):
     hours: str | None = None
     dates: str | None = None
     tiers: dict[str, TierSettings] = {}
-    teams: dict[str, ShareSettings] = {}
+    teams: dict[str, TeamSettings] = {}
     users: dict[str, ShareSettings] = {}
     defaults: ShareSettings = msgspec.field(default_factory=ShareSettings)
 

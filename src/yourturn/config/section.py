@@ -1,6 +1,6 @@
 """What every section of the settings is made of."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -9,6 +9,7 @@ Duration = Annotated[float, Meta(title="duration", description="Seconds, or like
 Size = Annotated[int, Meta(title="size", description="Bytes, or like 512K, 32M, 10GiB.")]
 Count = Annotated[int, Meta(ge=0)]
 Weight = Annotated[float, Meta(ge=0.001, le=1_000_000)]
+PolicyName = Literal["fair", "round-robin", "fifo", "shortest", "deadline", "score"]
 Positive = Annotated[int, Meta(ge=1)]
 Fraction = Annotated[float, Meta(gt=0, le=1)]
 Points = Annotated[float, Meta(ge=-1_000_000, le=1_000_000)]

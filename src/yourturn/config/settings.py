@@ -7,17 +7,25 @@ import msgspec
 from msgspec import Meta
 
 from yourturn.config.addresses import parse_base_url, parse_listen, parse_url
+from yourturn.config.jobs import JobSettings
 from yourturn.config.resolve import Sharing
 from yourturn.config.schedule import ScheduleSettings
-from yourturn.config.section import Count, Duration, Fraction, Section, Size
-from yourturn.config.sharing import LanesSettings, ScoreSettings, ShareSettings, TierSettings, UserSettings
+from yourturn.config.section import Count, Duration, Fraction, PolicyName, Section, Size
+from yourturn.config.sharing import (
+    LanesSettings,
+    ScoreSettings,
+    ShareSettings,
+    TeamSettings,
+    TierSettings,
+    UserSettings,
+)
+from yourturn.config.unix_users import check_key_user
 from yourturn.core.rules import BackendRules, Rules
 from yourturn.types.names import check_name
 
 Concurrency = Literal["auto"] | Annotated[int, Meta(ge=1)]
 PathPattern = Annotated[str, Meta(pattern=r"^/[^*?#\s]*\*?$", description="a path like /predict or /v3/*")]
 EngineName = Literal["auto", "vllm", "sglang", "llama.cpp", "ollama", "tgi", "triton", "generic"]
-PolicyName = Literal["fair", "round-robin", "fifo", "shortest", "deadline", "score"]
 AuthMode = Literal["open", "keys"]
 
 
@@ -56,9 +64,12 @@ class KeySettings(Section):
     ]
     admin: bool = False
     proxy: bool = False
+    unix_user: str | None = None
 
     def __post_init__(self) -> None:
         self.user = check_name(self.user, "user")
+        if self.unix_user is not None:
+            check_key_user(self.unix_user, proxy=self.proxy)
 
 
 class RequestSettings(Section):
@@ -99,8 +110,9 @@ class Settings(Section):
     backends: list[BackendSettings] = []
     aliases: dict[str, str] = {}
     requests: RequestSettings = msgspec.field(default_factory=RequestSettings)
+    jobs: JobSettings = msgspec.field(default_factory=JobSettings)
     tiers: dict[str, TierSettings] = {}
-    teams: dict[str, ShareSettings] = {}
+    teams: dict[str, TeamSettings] = {}
     users: dict[str, UserSettings] = {}
     defaults: ShareSettings = msgspec.field(default_factory=ShareSettings)
     schedules: list[ScheduleSettings] = []
@@ -153,6 +165,7 @@ class Settings(Section):
             users=sharing.users(),
             teams=sharing.teams(),
             defaults=sharing.user(UserSettings()),
+            jobs=self.jobs.rules(scheduled=bool(self.schedules)),
         )
 
 
@@ -163,6 +176,8 @@ def settings_schema() -> dict[str, Any]:
             for form in setting.get("anyOf", [setting]):
                 if form.get("title") in ("duration", "size", "words"):
                     form["type"] = [form["type"], "string"]
+    devices = schema["$defs"]["JobSettings"]["properties"]["devices"]["anyOf"][0]
+    devices["items"] = {"anyOf": [devices["items"], {"type": ["string", "integer"]}]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 

@@ -21,6 +21,7 @@ class TierSettings(Section):
     spare: bool | None = None
     max_token_gap: Duration | None = None
     points: Points | None = None
+    preemptible: bool | None = None
 
     def __post_init__(self) -> None:
         self._require_positive("promote_after", "max_token_gap")
@@ -35,9 +36,14 @@ class ShareSettings(Section):
     max_running: Positive | None = None
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
+    max_gpus: Annotated[float, Meta(ge=0, le=1_000_000)] | None = None
 
     def __post_init__(self) -> None:
         parse_boosts(self.boosts)
+
+
+class TeamSettings(ShareSettings):
+    reserved_gpus: Count | None = None
 
 
 class UserSettings(ShareSettings):

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from yourturn.config.addresses import parse_base_url
 from yourturn.config.reader import read_settings, read_value
-from yourturn.config.settings import AuthMode, BackendSettings, Concurrency, PolicyName, Settings
+from yourturn.config.section import PolicyName
+from yourturn.config.settings import AuthMode, BackendSettings, Concurrency, Settings
 from yourturn.types.errors import ConfigError
 
 
@@ -22,6 +23,7 @@ class Source:
     policy: str | None = None
     concurrency: str | None = None
     auth: str | None = None
+    fake_gpus: int | None = None
 
     def load(self) -> Settings:
         settings = read_settings(self.file) if self.file else Settings()

@@ -31,6 +31,8 @@ class Limits:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     boosts: Boosts | None = None
+    max_milli_gpus: int | None = None
+    reserved_gpus: int = 0  # For a team.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,6 +62,7 @@ class TierRules:
     spare: bool = False  # It yields whenever the streams of other tiers slow down.
     max_token_gap_s: float | None = None  # What its own streams count as slow.
     points: float | None = None
+    preemptible: bool = False  # Its jobs are, whether they say so or not.
 
 
 TIERS = {"interactive": TierRules(), "standard": TierRules(), "batch": TierRules(spare=True)}
@@ -67,7 +70,7 @@ _PLAIN_TIER = TierRules()
 
 
 class LaneRules(NamedTuple):
-    up_to: float  # Tokens, in and out.
+    up_to: float  # Tokens in and out, or for jobs GPU-seconds.
     share: float
 
 
@@ -92,6 +95,22 @@ class BackendRules:
     swap_after_s: float | None = None  # Set where the backend holds one model at a time.
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobRules:
+    policy: str = "fair"
+    half_life_s: float = 7 * 86400.0
+    min_run_s: float = 300.0
+    backfill: bool = True
+    max_delay_s: float = 86400.0  # How long backfill may push a reserved start back.
+    patience_s: float = 86400.0
+    max_time_s: float | None = None
+    idle_timeout_s: float | None = None
+    max_waiting: int = 100_000
+    score: ScoreRules = ScoreRules(age=0.1)
+    lanes: Mapping[str, LaneRules] = field(default_factory=dict)
+    scheduled: bool = False  # Limits may lift by themselves, so a job that is over one can wait for that.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rules:
     policy: str = "fair"
@@ -107,6 +126,7 @@ class Rules:
     users: Mapping[str, UserRules] = field(default_factory=dict)
     teams: Mapping[str, Limits] = field(default_factory=dict)
     defaults: UserRules = UserRules()
+    jobs: JobRules = JobRules()
 
     @cached_property
     def levels(self) -> dict[str, int]:

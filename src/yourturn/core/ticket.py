@@ -1,5 +1,6 @@
 """The ticket and its lifecycle."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,7 @@ from yourturn.types.tickets import Forecast, State, Usage
 
 LIFECYCLE: dict[State, set[State]] = {
     State.WAITING: {State.RUNNING, State.HELD, State.FAILED, State.CANCELLED, State.EXPIRED},
-    State.HELD: {State.WAITING, State.CANCELLED, State.EXPIRED},
+    State.HELD: {State.WAITING, State.FAILED, State.CANCELLED, State.EXPIRED},
     State.RUNNING: {State.WAITING, State.STOPPING, State.DONE, State.FAILED, State.CANCELLED},
     State.STOPPING: {State.WAITING, State.DONE, State.FAILED, State.CANCELLED},
     State.DONE: set(),
@@ -18,7 +19,7 @@ LIFECYCLE: dict[State, set[State]] = {
     State.EXPIRED: set(),
 }
 
-WorkKind = Literal["stream", "reply", "embedding"]
+WorkKind = Literal["stream", "reply", "embedding", "job"]
 
 
 class Mark(NamedTuple):
@@ -33,6 +34,7 @@ class Group(NamedTuple):
 
     tier: str
     lane: str | None
+    shape: Hashable = None  # Of a job.
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +49,6 @@ class Work:
     max_output: int | None = None  # Tokens per sequence, where the caller set a limit.
     streams: bool = False  # Whether its tokens will be seen as they come.
     prefix: tuple[Mark, ...] = ()
-
-    @property
-    def kind(self) -> WorkKind:
-        return "embedding" if not self.outputs else "stream" if self.streams else "reply"
 
 
 @dataclass(slots=True, eq=False)
@@ -107,6 +105,10 @@ class Ticket:
     @property
     def group(self) -> Group:
         return Group(self.tier, self.lane)
+
+    @property
+    def kind(self) -> WorkKind:
+        return "embedding" if not self.work.outputs else "stream" if self.work.streams else "reply"
 
     @property
     def allowed_s(self) -> float:

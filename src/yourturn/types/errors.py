@@ -10,7 +10,10 @@ _STATUS: dict[str, int] = {
     Code.UNKNOWN_MODEL: 404,
     Code.UPLOAD_STALLED: 408,
     Code.CANNOT_BOOST: 409,
+    Code.WRONG_STATE: 409,
+    Code.DEPENDENCY_FAILED: 409,
     Code.TOO_LARGE: 413,
+    Code.NEVER_FITS: 422,
     Code.LINE_FULL: 429,
     Code.USER_LIMIT: 429,
     Code.RATE_LIMIT: 429,
@@ -22,6 +25,7 @@ _STATUS: dict[str, int] = {
     Code.EXPIRED: 503,
     Code.NO_BACKEND: 503,
     Code.SHUTTING_DOWN: 503,
+    Code.STORAGE_FULL: 507,
 }
 
 

@@ -1,4 +1,4 @@
-"""Ended requests and their totals, as the API shows them. Unknown is None, never 0."""
+"""Ended requests and jobs, and their totals, as the API shows them. Unknown is None, never 0."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -31,8 +31,44 @@ class HistoryPage(msgspec.Struct, frozen=True):
     warnings: list[str] = []
 
 
+class JobHistoryRow(msgspec.Struct, frozen=True, kw_only=True):
+    """One ended job. `time` is its submission, `wait_s` runs to its first start, `run_s` sums attempts."""
+
+    time: str
+    job_id: str
+    user: str
+    team: str | None
+    tier: str
+    name: str | None
+    gpus: int
+    vram_mib: int | None
+    gpu_type: str | None
+    cpus: int | None
+    mem_mib: int | None
+    time_limit_s: float | None
+    estimate_s: float | None
+    preemptible: bool
+    state: str
+    reason: str | None
+    exit_code: int | None
+    attempts: int
+    wait_s: float
+    run_s: float | None
+
+
+class JobHistoryPage(msgspec.Struct, frozen=True):
+    """Rows in order of submission. Pass `next` as `after` to get the following page."""
+
+    rows: list[JobHistoryRow]
+    next: str | None = None
+    warnings: list[str] = []
+
+
 class UsageRow(msgspec.Struct, frozen=True, kw_only=True):
-    """A user's or a team's totals. `refused` includes expired, and `mean_wait_s` is of those that started."""
+    """A user's or a team's totals. `refused` includes expired, and `mean_wait_s` is of those that started.
+
+    `jobs` counts those that first started in the period. `gpu_hours` includes the jobs that are running.
+    """
 
     user: str | None
     team: str | None
@@ -43,6 +79,8 @@ class UsageRow(msgspec.Struct, frozen=True, kw_only=True):
     tokens_out: int
     mean_wait_s: float | None
     token_share: float | None
+    jobs: int = 0
+    gpu_hours: float = 0.0
 
 
 class UsageReport(msgspec.Struct, frozen=True):

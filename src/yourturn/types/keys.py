@@ -4,11 +4,12 @@ import msgspec
 
 
 class KeyRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a new key should be allowed."""
+    """What a new key should be allowed. With `unix_user` it may submit jobs, which run as that user."""
 
     user: str
     admin: bool = False
     proxy: bool = False
+    unix_user: str | None = None
 
 
 class Key(msgspec.Struct, frozen=True, kw_only=True):
@@ -18,6 +19,7 @@ class Key(msgspec.Struct, frozen=True, kw_only=True):
     user: str
     admin: bool = False
     proxy: bool = False
+    unix_user: str | None = None
     created_at: str | None = None
 
 

@@ -24,7 +24,21 @@ class Code(StrEnum):
     BACKEND_DOWN = "backend_down"
     BACKEND_DRAINED = "backend_drained"
     BACKEND_STALLED = "backend_stalled"
+    # Why a job waits.
+    GPUS_BUSY = "gpus_busy"
+    VRAM_BUSY = "vram_busy"
+    CPUS_BUSY = "cpus_busy"
+    MEMORY_BUSY = "memory_busy"
+    GPUS_UNAVAILABLE = "gpus_unavailable"
+    GPU_LIMIT = "gpu_limit"
+    ARRAY_LIMIT = "array_limit"
+    DEPENDENCY = "dependency"
+    PREEMPTING = "preempting"
+    HELD = "held"
     # Why it was refused.
+    NEVER_FITS = "never_fits"
+    WRONG_STATE = "wrong_state"
+    STORAGE_FULL = "storage_full"
     BAD_REQUEST = "bad_request"
     UNAUTHORIZED = "unauthorized"
     FORBIDDEN = "forbidden"
@@ -48,6 +62,14 @@ class Code(StrEnum):
     ENGINE_ERROR = "engine_error"
     ENGINE_FAILED = "engine_failed"
     INTERNAL_ERROR = "internal_error"
+    # Why a job stopped.
+    PREEMPTED = "preempted"
+    EXIT_CODE = "exit_code"
+    TIME_LIMIT = "time_limit"
+    IDLE = "idle"
+    CANNOT_START = "cannot_start"
+    LOST = "lost"
+    DEPENDENCY_FAILED = "dependency_failed"
 
 
 class Reason(msgspec.Struct, frozen=True):

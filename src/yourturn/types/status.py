@@ -1,9 +1,10 @@
 """The server at a glance, as the API shows it."""
 
 from enum import StrEnum
-from typing import Any
 
 import msgspec
+
+from yourturn.types.jobs import GpuStatus
 
 
 class BackendState(StrEnum):
@@ -59,7 +60,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     running: int
     backends: list[BackendStatus]
     users: list[UserStatus]
-    gpus: list[dict[str, Any]] = []
+    gpus: list[GpuStatus] = []
     tiers: list[TierStatus] = []
     schedules: list[str] = []
     policy: str

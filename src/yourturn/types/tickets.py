@@ -4,6 +4,7 @@ from enum import StrEnum
 
 import msgspec
 
+from yourturn.types.jobs import JobFacts
 from yourturn.types.reasons import Reason
 
 
@@ -66,6 +67,7 @@ class TicketView(msgspec.Struct, frozen=True, kw_only=True):
     promoted_to: str | None = None
     lane: str | None = None
     score: dict[str, float] | None = None
+    job: JobFacts | None = None
 
 
 class TicketPage(msgspec.Struct, frozen=True):

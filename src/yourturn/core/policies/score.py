@@ -34,7 +34,7 @@ class Score(Keyed):
         urgency = rules.patience_s / (rules.patience_s + ticket.allowed_s) if ticket.has_deadline else 0.0
         return {
             "tier": weights.tier * rules.levels.get(ticket.standing, 0) if points is None else points,
-            "kind": weights.kinds.get(ticket.work.kind, 0.0),
+            "kind": weights.kinds.get(ticket.kind, 0.0),
             "size": -weights.size * math.log2(size / _USUAL_SIZE),
             "age": weights.age * age_s / 60,
             "deadline": weights.deadline * urgency,

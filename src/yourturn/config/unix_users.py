@@ -1,0 +1,31 @@
+"""The Unix users that jobs run as."""
+
+import sys
+from typing import NamedTuple
+
+
+class UnixUser(NamedTuple):
+    name: str
+    uid: int
+    home: str
+
+
+def find_unix_user(name: str) -> UnixUser:
+    """Raises ValueError. It may ask a directory server, so it blocks."""
+    if sys.platform == "win32":
+        raise ValueError("jobs run only on Linux, so there is no use for a Unix user here")
+    import pwd
+
+    try:
+        entry = pwd.getpwnam(name)
+    except (KeyError, ValueError):
+        raise ValueError(f"this machine has no Unix user {name[:64]!r}") from None
+    return UnixUser(entry.pw_name, entry.pw_uid, entry.pw_dir)
+
+
+def check_key_user(name: str, *, proxy: bool) -> UnixUser:
+    if proxy:
+        raise ValueError("a proxy key cannot submit jobs, so it takes no Unix user; make a second key")
+    if (user := find_unix_user(name)).uid == 0:
+        raise ValueError("a key may not run jobs as root; give it an ordinary Unix user")
+    return user

@@ -1,0 +1,1 @@
+"""The job path: the runner, the supervisor and the executors."""
