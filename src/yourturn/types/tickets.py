@@ -75,3 +75,10 @@ class TicketPage(msgspec.Struct, frozen=True):
 
     tickets: list[TicketView]
     next: str | None = None
+
+
+class LeaseUpdate(msgspec.Struct, frozen=True):
+    """One line of an attached job's lease. `env` names its cards, once they are its own."""
+
+    ticket: TicketView
+    env: dict[str, str] | None = None

@@ -24,6 +24,7 @@ class Card(NamedTuple):
     id: str
     type: str
     memory_mib: int | None  # None where it is not known, so that the card cannot be shared.
+    alone: bool = False  # A MIG instance: a process can use only one.
 
 
 class Node(NamedTuple):
@@ -76,6 +77,7 @@ class Job(Ticket):
     estimate_s: float | None = None
     time_limit_s: float | None = None
     preemptible: bool = False
+    grace_s: float = 30.0
     retries: int = 0
     after: tuple[str, ...] = ()  # Jobs or arrays that must end well first. Ids that are not open are passed.
     array: str | None = None

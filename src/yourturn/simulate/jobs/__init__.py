@@ -1,0 +1,1 @@
+"""Job traces replayed on a model cluster."""
