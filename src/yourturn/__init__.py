@@ -1,13 +1,23 @@
-"""One fair waiting line for shared GPUs. The names here are public; every module is internal."""
+"""One fair waiting line for shared GPUs. The names here are public; every module is internal.
 
-from yourturn.client import AsyncClient, Client
-from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable, YourturnError
-from yourturn.types.history import HistoryRow, UsageReport, UsageRow
-from yourturn.types.keys import Key, NewKey
-from yourturn.types.reasons import Reason
-from yourturn.types.status import BackendStatus, Reloaded, Status, TierStatus, UserStatus
-from yourturn.types.tickets import Forecast, State, Usage
-from yourturn.types.tickets import TicketView as Ticket
+Each is imported on first use, so that a training loop that wants `checkpoint` loads nothing else.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from yourturn import checkpoint
+    from yourturn.client import AsyncClient, Client
+    from yourturn.client.submission import JobOptions
+    from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable, YourturnError
+    from yourturn.types.history import HistoryRow, JobHistoryRow, UsageReport, UsageRow
+    from yourturn.types.jobs import GpuStatus, JobFacts
+    from yourturn.types.keys import Key, NewKey
+    from yourturn.types.reasons import Reason
+    from yourturn.types.status import BackendStatus, Reloaded, Status, TierStatus, UserStatus
+    from yourturn.types.tickets import Forecast, State, TicketPage, Usage
+    from yourturn.types.tickets import TicketView as Ticket
 
 __all__ = [
     "AsyncClient",
@@ -15,7 +25,11 @@ __all__ = [
     "Client",
     "ConfigError",
     "Forecast",
+    "GpuStatus",
     "HistoryRow",
+    "JobFacts",
+    "JobHistoryRow",
+    "JobOptions",
     "Key",
     "NewKey",
     "NotFound",
@@ -25,6 +39,7 @@ __all__ = [
     "State",
     "Status",
     "Ticket",
+    "TicketPage",
     "TierStatus",
     "Unreachable",
     "Usage",
@@ -32,4 +47,26 @@ __all__ = [
     "UsageRow",
     "UserStatus",
     "YourturnError",
+    "checkpoint",
 ]
+
+_HOMES = (
+    *(f"types.{name}" for name in ("errors", "tickets", "jobs", "status", "history", "keys")),
+    *("client", "client.submission"),
+)
+
+if not TYPE_CHECKING:  # Or type checkers would accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name == "checkpoint":
+            return import_module(f"{__name__}.checkpoint")
+        for home in _HOMES if name in __all__ else ():
+            module = import_module(f"{__name__}.{home}")
+            if found := getattr(module, "TicketView" if name == "Ticket" else name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -29,7 +29,7 @@ def init(file: File = None, config: FileOption = None) -> None:
             out.write(files("yourturn.config").joinpath("example.yaml").read_bytes())
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
-    print(f"Wrote {path}. Put your engine's URL in it, then: yourturn serve --config {path}")
+    print(f"Wrote {path}. Edit it, then: yourturn serve --config {path}")
 
 
 @app.command()
@@ -47,7 +47,7 @@ def check(file: File = None, config: FileOption = None, as_json: Json = False) -
             {"file": str(path), "listen": listen, "auth": auth, "backends": urls, "warnings": warnings}
         )
         return
-    backends = ", ".join(urls) or "none, so `serve` will need --backend"
+    backends = ", ".join(urls) or "none, so it runs only jobs"
     print(f"{path} is valid. Listens on {listen}, auth {auth}. Backends: {backends}.")
     for warning in warnings:
         print(f"Warning: {warning}")

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from yourturn.server.server import Server
 
 
-def _option(name: str, metavar: str, about: str) -> Any:
-    return typer.Option(f"--{name}", metavar=metavar, envvar=f"YOURTURN_{name.upper()}", help=about)
+def _option(name: str, metavar: str, about: str, **limits: Any) -> Any:
+    variable = f"YOURTURN_{name.upper().replace('-', '_')}"
+    return typer.Option(f"--{name}", metavar=metavar, envvar=variable, help=about, **limits)
 
 
 def serve(
@@ -34,8 +35,11 @@ def serve(
     auth: Annotated[
         str | None, _option("auth", "open|keys", "By default open on loopback, else keys.")
     ] = None,
+    fake_gpus: Annotated[
+        int | None, _option("fake-gpus", "N", "Pretend N cards of 24 GiB, to try jobs out.", min=1, max=1024)
+    ] = None,
 ) -> None:
-    """Run the gateway in front of one or more engines."""
+    """Run the server: the job queue for this machine's GPUs, and the gateway in front of any engines."""
     from yourturn.config.source import Source
     from yourturn.server import process
 
@@ -45,7 +49,13 @@ def serve(
     logging.getLogger("aiohttp.server").addFilter(_is_not_a_bad_request)
     urls = [url for given in backend or () for url in given.split(",") if url]
     source = Source(
-        file=config, backends=urls, listen=listen, policy=policy, concurrency=concurrency, auth=auth
+        file=config,
+        backends=urls,
+        listen=listen,
+        policy=policy,
+        concurrency=concurrency,
+        auth=auth,
+        fake_gpus=fake_gpus,
     )
     process.run(process.serve(source, StateDir.candidates(state_dir)[0], _announce))
 
@@ -58,6 +68,17 @@ def _is_not_a_bad_request(record: logging.LogRecord) -> bool:
 
 
 def _announce(server: "Server") -> None:
+    if server.settings.backends:
+        lines = _for_clients(server)
+    else:
+        lines = [
+            f"yourturn is ready at {server.url}. It has no --backend, so it runs only jobs.",
+            "Submit one: yourturn run -- python train.py",
+        ]
+    print("\n".join(lines), flush=True)
+
+
+def _for_clients(server: "Server") -> list[str]:
     url = server.url
     lines = [f"yourturn is ready. Give clients {url}/v1 (Anthropic and Ollama clients: {url})."]
     if url != server.address.url:
@@ -66,4 +87,4 @@ def _announce(server: "Server") -> None:
         lines.append(f"No key is needed. To tell people apart, give each their own URL: {url}/u/NAME/v1")
     elif not server.keyring.all():
         lines.append("Clients need a key, and there is none yet. Make one: yourturn keys add USER")
-    print("\n".join(lines), flush=True)
+    return lines

@@ -48,5 +48,5 @@ def locate(url: str | None, key: str | None, state_dir: str | Path | None) -> En
             return Endpoint(url, key or token)
     raise Unreachable(
         f"No yourturn server is running in {' or '.join(str(state.path) for state in folders)}. Start one "
-        "with `yourturn serve --backend URL`, or point at one with YOURTURN_URL or YOURTURN_STATE_DIR."
+        "with `yourturn serve`, or point at one with YOURTURN_URL or YOURTURN_STATE_DIR."
     )
