@@ -1,0 +1,1 @@
+"""Reading a machine's devices. Nothing here knows of jobs."""
