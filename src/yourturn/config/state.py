@@ -25,6 +25,11 @@ class StateDir:
         return self.path / "yourturn.db"
 
     @property
+    def jobs(self) -> Path:
+        """Their logs, exit records and checkpoints."""
+        return self.path / "jobs"
+
+    @property
     def lock(self) -> Path:
         return self.path / "yourturn.lock"
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from yourturn.config.settings import HistorySettings
 from yourturn.core.ticket import Ticket
 from yourturn.server.records import describe
+from yourturn.store.database import cause
 from yourturn.store.history import HistoryStore, Record
 from yourturn.store.usage import HOUR_MS, NO_TEAM, OTHERS, Account, Totals, UsageStore
 from yourturn.types.errors import Refused
@@ -97,7 +98,7 @@ class History:
                 try:
                     await write()
                 except sa.exc.SQLAlchemyError as error:
-                    failure = _cause(error)
+                    failure = cause(error)
             if failure and not self._failing:
                 log.error(
                     "Cannot write the history: %s. Requests go on, and the latest %d are held in memory.",
@@ -139,7 +140,7 @@ class History:
         try:
             reply = await self._off_loop(query)
         except sa.exc.SQLAlchemyError as error:
-            log.error("Cannot read the history: %s.", _cause(error))
+            log.error("Cannot read the history: %s.", cause(error))
             raise Refused(Code.INTERNAL_ERROR, "The server cannot read its history. See its log.") from None
         return replace(reply, warnings=[*reply.warnings, _BEHIND]) if self._failing else reply
 
@@ -149,8 +150,3 @@ class History:
 
 def _now_ms() -> int:
     return int(time.time() * 1000)
-
-
-def _cause(error: sa.exc.SQLAlchemyError) -> str:
-    """Without the statement and its values."""
-    return str(error.orig if isinstance(error, sa.exc.StatementError) else error)

@@ -24,7 +24,13 @@ class Keyring:
 
     def configure(self, keys: Iterable[KeySettings]) -> None:
         self._configured = {
-            key.sha256.lower(): Key(id=f"settings-{number}", user=key.user, admin=key.admin, proxy=key.proxy)
+            key.sha256.lower(): Key(
+                id=f"settings-{number}",
+                user=key.user,
+                admin=key.admin,
+                proxy=key.proxy,
+                unix_user=key.unix_user,
+            )
             for number, key in enumerate(keys, 1)
         }
 

@@ -20,9 +20,13 @@ def open_database(state: StateDir) -> Iterator[sa.Engine]:
     with ExitStack() as stack:
         try:
             # Other users may pass through the folder to reach the socket, and read nothing in it.
-            state.path.mkdir(mode=0o711, parents=True, exist_ok=True)
+            if not state.path.is_dir():
+                state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                state.path.chmod(0o711)
             stack.enter_context(filelock.FileLock(state.lock, timeout=0, mode=0o600, thread_local=False))
             state.database.touch(mode=0o600)
+            if state.database.stat().st_mode & 0o077:  # As after a copy. It holds jobs' environments.
+                state.database.chmod(0o600)
             engine = _sqlite(state.database)
             stack.callback(engine.dispose)
             _migrate(engine, state.database)
@@ -42,6 +46,11 @@ def open_database(state: StateDir) -> Iterator[sa.Engine]:
         yield engine
 
 
+def cause(error: sa.exc.SQLAlchemyError) -> str:
+    """Without the statement and its values."""
+    return str(error.orig if isinstance(error, sa.exc.StatementError) else error)
+
+
 def _sqlite(path: Path) -> sa.Engine:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
@@ -49,6 +58,7 @@ def _sqlite(path: Path) -> sa.Engine:
         # Threads take turns at one connection. With one each, SQLite would fail the second to write.
         pool_size=1,
         max_overflow=0,
+        hide_parameters=True,  # Errors are logged, and values may be secrets.
     )
     # The driver would leave schema changes outside the transaction, so we begin it ourselves.
     sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))

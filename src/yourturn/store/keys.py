@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from yourturn.config.unix_users import check_key_user
 from yourturn.store.tables import keys
 from yourturn.types.errors import NotFound, Refused
 from yourturn.types.keys import Key, KeyRequest, NewKey
@@ -34,6 +35,11 @@ class KeyStore:
             user = check_name(request.user, "A user's name")
         except ValueError as error:
             raise Refused(Code.BAD_REQUEST, f"{error}.") from None
+        try:
+            if request.unix_user is not None:
+                check_key_user(request.unix_user, proxy=request.proxy)
+        except ValueError as error:
+            raise Refused(Code.BAD_REQUEST, f"Bad Unix user: {error}.") from None
         secret = new_secret()
         insert = sa.insert(keys).values(
             id=secrets.token_hex(6),
@@ -41,6 +47,7 @@ class KeyStore:
             user_name=user,
             admin=request.admin,
             proxy=request.proxy,
+            unix_user=request.unix_user,
             created_at=datetime.now(UTC).isoformat(timespec="seconds"),
         )
         with self._database.begin() as connection:
@@ -56,4 +63,11 @@ class KeyStore:
 
 
 def _key(row: Any) -> Key:
-    return Key(id=row.id, user=row.user_name, admin=row.admin, proxy=row.proxy, created_at=row.created_at)
+    return Key(
+        id=row.id,
+        user=row.user_name,
+        admin=row.admin,
+        proxy=row.proxy,
+        unix_user=row.unix_user,
+        created_at=row.created_at,
+    )

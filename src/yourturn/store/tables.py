@@ -13,6 +13,7 @@ keys = sa.Table(
     sa.Column("admin", sa.Boolean, nullable=False),
     sa.Column("proxy", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.String, nullable=False),  # RFC 3339, in UTC.
+    sa.Column("unix_user", sa.String),
 )
 
 history = sa.Table(
@@ -69,5 +70,62 @@ boosts = sa.Table(
 drains = sa.Table(
     "drains",
     metadata,
-    sa.Column("target", sa.String, primary_key=True),
+    sa.Column("target", sa.String, primary_key=True),  # A backend's URL, or a card's id.
+)
+
+# What was asked for: one job, or one array. Its id is theirs, and is never given out again.
+submissions = sa.Table(
+    "submissions",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("user_name", sa.String, nullable=False),
+    sa.Column("unix_user", sa.String, nullable=False),
+    sa.Column("name", sa.String),
+    sa.Column("submitted_at", sa.Double, nullable=False),  # Unix time, like all that follow.
+    sa.Column("request", sa.String, nullable=False),  # A JobRequest in JSON, with no environment.
+    # Set once all of its jobs have ended.
+    sa.Column("ended_at", sa.Double),
+    sa.Column("state", sa.String),
+    sa.Column("ticket", sa.String),  # In JSON, so that a list need not read every member of an array.
+    sa.Index("submissions_by_end", "ended_at"),
+    sqlite_autoincrement=True,
+)
+
+# Apart, as it is large and holds secrets. It is read only to launch an attempt.
+commands = sa.Table(
+    "commands",
+    metadata,
+    sa.Column("submission", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("arguments", sa.JSON, nullable=False),
+    sa.Column("environment", sa.JSON, nullable=False),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("submission", sa.BigInteger, primary_key=True),
+    sa.Column("member", sa.BigInteger, primary_key=True),  # Its index in an array, or else 0.
+    sa.Column("state", sa.String, nullable=False),
+    sa.Column("tier", sa.String, nullable=False),
+    sa.Column("team", sa.String),
+    sa.Column("arrived_at", sa.Double, nullable=False),
+    sa.Column("time_limit_s", sa.Double),
+    sa.Column("preemptible", sa.Boolean, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("progress", sa.String),  # A store.jobs.Progress in JSON, once there has been any.
+)
+
+# Those that have ended. They outlast their jobs, for `usage`.
+attempts = sa.Table(
+    "attempts",
+    metadata,
+    sa.Column("submission", sa.BigInteger, primary_key=True),
+    sa.Column("member", sa.BigInteger, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("user_name", sa.String, nullable=False),
+    sa.Column("team", sa.String),
+    sa.Column("milli_gpus", sa.BigInteger, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("ended_at", sa.Double, nullable=False),
+    sa.Index("attempts_by_end", "ended_at"),
 )

@@ -53,14 +53,28 @@ class TierStatus(msgspec.Struct, frozen=True):
     running: int
 
 
+class JobsStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """The jobs alone. Each member of an array counts, and one that is stopping is still running."""
+
+    waiting: int = 0
+    held: int = 0
+    running: int = 0
+    policy: str = "fair"
+    eta_coverage: float | None = None
+
+
 class Status(msgspec.Struct, frozen=True, kw_only=True):
-    """`schedules` are those in force. `eta_coverage` is the share of recent waits within `eta_max_s`."""
+    """`waiting` and `running` count requests and jobs together, here and in `users` and `tiers`.
+
+    `schedules` are those in force. `eta_coverage` is the share of requests' recent waits within `eta_max_s`.
+    """
 
     waiting: int
     running: int
     backends: list[BackendStatus]
     users: list[UserStatus]
     gpus: list[GpuStatus] = []
+    jobs: JobsStatus = JobsStatus()
     tiers: list[TierStatus] = []
     schedules: list[str] = []
     policy: str

@@ -71,10 +71,14 @@ class TicketView(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class TicketPage(msgspec.Struct, frozen=True):
-    """Tickets in order of arrival. Pass `next` as `after` to get the following page."""
+    """Tickets in order of arrival. Pass `next` as `after` to get the following page.
+
+    In turn order there is only one page, and `total` counts all that match.
+    """
 
     tickets: list[TicketView]
     next: str | None = None
+    total: int | None = None
 
 
 class LeaseUpdate(msgspec.Struct, frozen=True):
