@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from yourturn import checkpoint
     from yourturn.client import AsyncClient, Client
+    from yourturn.client.calls import TicketFilter
     from yourturn.client.submission import JobOptions
     from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable, YourturnError
     from yourturn.types.history import HistoryRow, JobHistoryRow, UsageReport, UsageRow
@@ -39,6 +40,7 @@ __all__ = [
     "State",
     "Status",
     "Ticket",
+    "TicketFilter",
     "TicketPage",
     "TierStatus",
     "Unreachable",
@@ -52,7 +54,7 @@ __all__ = [
 
 _HOMES = (
     *(f"types.{name}" for name in ("errors", "tickets", "jobs", "status", "history", "keys")),
-    *("client", "client.submission"),
+    *("client.calls", "client.submission", "client"),
 )
 
 if not TYPE_CHECKING:  # Or type checkers would accept any name.

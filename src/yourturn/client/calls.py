@@ -1,13 +1,14 @@
 """Each API call, described once for both clients."""
 
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
-from urllib.parse import quote
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Self, TypedDict, TypeVar
+from urllib.parse import quote, urlencode
 
-import httpx
 import msgspec
 
-from yourturn.types.errors import NotFound, Refused, Unreachable
+from yourturn.client.locate import Endpoint
+from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable
 from yourturn.types.history import HistoryPage, JobHistoryPage, UsageReport
 from yourturn.types.jobs import GpuStatus, JobRequest
 from yourturn.types.keys import Key, KeyRequest, NewKey
@@ -16,8 +17,23 @@ from yourturn.types.status import BackendStatus, Reloaded, Status
 from yourturn.types.tickets import Forecast, State, TicketPage, TicketView
 
 T = TypeVar("T")
+Page = TypeVar("Page", TicketPage, HistoryPage, JobHistoryPage)
 
 ENDED = (State.DONE, State.FAILED, State.CANCELLED, State.EXPIRED)
+LARGEST_PAGE = 1000
+
+
+class TicketFilter(TypedDict, total=False):
+    """`state` is one state, several with commas, or `all`. `kind` is request or job, and `name` a glob.
+
+    An array of jobs is one ticket, unless `array` gives its id to get those of its jobs.
+    """
+
+    state: str | None
+    user: str | None
+    name: str | None
+    kind: str | None
+    array: str | None
 
 
 class _Failure(msgspec.Struct):
@@ -29,37 +45,50 @@ class Call(Generic[T]):
     method: str
     path: str
     returns: type[T]
-    query: dict[str, str | None] = field(default_factory=dict)
+    query: Mapping[str, object] = field(default_factory=dict)
     body: object = None
     blocks_s: float | None = 0.0  # How long the server may rightly stay silent. None is without end.
+    doubt: str = ""  # What to say if it was sent and got no answer.
 
-    def arguments(self, timeout_s: float) -> dict[str, Any]:
-        read_s = None if self.blocks_s is None else timeout_s + self.blocks_s
-        return {
-            "timeout": httpx.Timeout(timeout_s, read=read_s),
-            "method": self.method,
-            "url": f"/api/v1{self.path}",
-            "params": {name: value for name, value in self.query.items() if value is not None},
-            "json": msgspec.to_builtins(self.body),
-        }
+    def url(self, endpoint: Endpoint) -> str:
+        given = {name: value for name, value in self.query.items() if value is not None}
+        return f"{endpoint.url}/api/v1{self.path}?{urlencode(given, errors='replace')}".removesuffix("?")
 
-    def result(self, response: httpx.Response) -> T:
+    def headers(self, endpoint: Endpoint) -> dict[str, str]:
+        headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+        return headers if self.body is None else headers | {"Content-Type": "application/json"}
+
+    def content(self) -> bytes | None:
         try:
-            if response.is_success:
-                return msgspec.json.decode(response.content, type=self.returns)
-            reason = msgspec.json.decode(response.content, type=_Failure).error
-        except msgspec.DecodeError:
-            message = (
-                f"{response.url} answered {response.status_code}, and not as yourturn does. Check the URL."
-            )
+            return None if self.body is None else msgspec.json.encode(self.body)
+        except UnicodeEncodeError as error:
+            near = error.object[max(0, error.start - 30) : error.end + 30]
+            raise ConfigError(f"{near!r} is not valid UTF-8. Rename it, or put it in a script.") from None
+
+    def read_timeout_s(self, timeout_s: float) -> float | None:
+        return None if self.blocks_s is None else timeout_s + self.blocks_s
+
+    def after(self, cursor: str) -> Self:
+        return replace(self, query={**self.query, "after": cursor})
+
+    def result(self, endpoint: Endpoint, status: int, retry_after: str, content: bytes) -> T:
+        try:
+            if 200 <= status < 300:
+                return msgspec.json.decode(content, type=self.returns)
+            reason = msgspec.json.decode(content, type=_Failure).error
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            message = f"{self.url(endpoint)} answered {status}, and not as yourturn does. Check the URL."
             raise Unreachable(message) from None
-        retry_after = response.headers.get("Retry-After", "")
-        kind = NotFound if response.status_code == 404 else Refused
+        kind = NotFound if status == 404 else Refused
         raise kind(reason.code, reason.message, int(retry_after) if retry_after.isdecimal() else None)
 
 
 def _segment(text: str) -> str:
     return quote(text, safe="", errors="replace").replace(".", "%2E") or "%20"
+
+
+def _path(ticket_id: str) -> str:
+    return f"/tickets/{_segment(str(ticket_id))}"
 
 
 def status() -> Call[Status]:
@@ -70,38 +99,40 @@ def forecast(model: str | None, tier: str | None) -> Call[Forecast]:
     return Call("GET", "/forecast", Forecast, {"model": model, "tier": tier})
 
 
-def tickets(limit: int = 1000, **query: str | None) -> Call[TicketPage]:
-    return Call("GET", "/tickets", TicketPage, {**query, "limit": str(limit)})
+def tickets(which: TicketFilter, limit: int = LARGEST_PAGE, order: str | None = None) -> Call[TicketPage]:
+    if unknown := which.keys() - TicketFilter.__optional_keys__:
+        raise TypeError(f"tickets cannot be chosen by {min(unknown)!r}")
+    return Call("GET", "/tickets", TicketPage, {**which, "limit": limit, "order": order})
 
 
 def ticket(ticket_id: str, wait_s: int = 0) -> Call[TicketView]:
-    query = {"wait": str(wait_s) if wait_s else None}
-    return Call("GET", f"/tickets/{_segment(ticket_id)}", TicketView, query, blocks_s=wait_s)
+    return Call("GET", _path(ticket_id), TicketView, {"wait": wait_s or None}, blocks_s=wait_s)
 
 
 def submit(request: JobRequest) -> Call[TicketView]:
-    return Call("POST", "/jobs", TicketView, body=request)
+    doubt = "" if request.dry_run else "The job may have been queued: see `yourturn ls` before trying again."
+    return Call("POST", "/jobs", TicketView, body=request, doubt=doubt)
 
 
 def log(ticket_id: str, follow: bool, offset: int) -> Call[bytes]:
-    query = {"follow": "1" if follow else None, "offset": str(offset)}
-    return Call("GET", f"/tickets/{_segment(ticket_id)}/log", bytes, query, blocks_s=None if follow else 0)
+    query = {"follow": "1" if follow else None, "offset": offset}
+    return Call("GET", f"{_path(ticket_id)}/log", bytes, query, blocks_s=None if follow else 0)
 
 
 def lease(ticket_id: str) -> Call[bytes]:
-    return Call("GET", f"/tickets/{_segment(ticket_id)}/lease", bytes)
+    return Call("GET", f"{_path(ticket_id)}/lease", bytes)
 
 
 def report_exit(ticket_id: str, code: int) -> Call[object]:
-    return Call("POST", f"/tickets/{_segment(ticket_id)}/exit", object, {"code": str(code)})
+    return Call("POST", f"{_path(ticket_id)}/exit", object, {"code": code})
 
 
 def cancel(ticket_id: str) -> Call[TicketView]:
-    return Call("DELETE", f"/tickets/{_segment(ticket_id)}", TicketView)
+    return Call("DELETE", _path(ticket_id), TicketView)
 
 
 def act(verb: str, ticket_id: str) -> Call[TicketView]:
-    return Call("POST", f"/tickets/{_segment(ticket_id)}/{verb}", TicketView)
+    return Call("POST", f"{_path(ticket_id)}/{verb}", TicketView)
 
 
 def drain(target: str) -> Call[dict[str, Any]]:
@@ -122,12 +153,12 @@ def usage(since: str) -> Call[UsageReport]:
     return Call("GET", "/usage", UsageReport, {"since": since})
 
 
-def export(since: str | None, after: str | None) -> Call[HistoryPage]:
-    return Call("GET", "/export", HistoryPage, {"since": since, "after": after})
+def export(since: str | None) -> Call[HistoryPage]:
+    return Call("GET", "/export", HistoryPage, {"since": since})
 
 
-def export_jobs(since: str | None, after: str | None) -> Call[JobHistoryPage]:
-    return Call("GET", "/export", JobHistoryPage, {"kind": "jobs", "since": since, "after": after})
+def export_jobs(since: str | None) -> Call[JobHistoryPage]:
+    return Call("GET", "/export", JobHistoryPage, {"kind": "jobs", "since": since})
 
 
 def keys() -> Call[list[Key]]:

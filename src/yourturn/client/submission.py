@@ -1,21 +1,21 @@
 """From what a caller says about a job to what the server is sent."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict, TypeVar
 
+from yourturn.client.locate import Endpoint
 from yourturn.types.errors import ConfigError
 from yourturn.types.jobs import JobRequest
 from yourturn.types.units import parse_duration, parse_size
 
 T = TypeVar("T")
 
-# The key must not reach a job, and a job that submits another must not pass on who it is.
-_NOT_INHERITED = (
-    *("YOURTURN_KEY", "YOURTURN_JOB_ID", "YOURTURN_ATTEMPT"),
-    *("YOURTURN_ARRAY_INDEX", "YOURTURN_CHECKPOINT_DIR"),
-)
+# A job that submits another must not pass on who it is.
+_OF_A_JOB = ("YOURTURN_JOB_ID", "YOURTURN_ATTEMPT", "YOURTURN_ARRAY_INDEX", "YOURTURN_CHECKPOINT_DIR")
+_USUAL = JobRequest(command=[])
 
 
 class JobOptions(TypedDict, total=False):
@@ -34,7 +34,7 @@ class JobOptions(TypedDict, total=False):
     estimate: float | str | None
     max_wait: float | str | None
     preemptible: bool
-    grace: float | str
+    grace: float | str | None
     signal: str
     after: str | Sequence[str]
     retries: int
@@ -46,20 +46,16 @@ class JobOptions(TypedDict, total=False):
     dry_run: bool
 
 
-def job_request(command: Sequence[str | Path], options: JobOptions) -> JobRequest:
+def job_request(command: Sequence[str | Path], options: JobOptions, endpoint: Endpoint) -> JobRequest:
     if unknown := options.keys() - JobOptions.__optional_keys__:
         raise TypeError(f"submit() got an unexpected keyword argument {min(unknown)!r}")
     if isinstance(command, str):
         raise TypeError('A command is a list of arguments. For a shell, give ["sh", "-c", TEXT].')
-    arguments, after = [os.fspath(argument) for argument in command], options.get("after", ())
-    workdir, env = _folder(options.get("workdir")), options.get("env", {})
-    for text in (*arguments, workdir, *env, *env.values()):
-        if not _is_unicode(text):
-            raise ConfigError(f"{text[:60]!r} is not valid UTF-8. Rename it, or put it in a script.")
-    inherited = _environment(workdir) if options.get("inherit_env", True) else {}
+    workdir, after = _folder(options.get("workdir")), options.get("after", ())
+    inherited = _environment_for(endpoint, workdir) if options.get("inherit_env", True) else {}
     grace_s = _read("grace", options.get("grace"), parse_duration)
     return JobRequest(
-        command=arguments,
+        command=[os.fspath(argument) for argument in command],
         gpus=options.get("gpus"),
         vram=_read("vram", options.get("vram"), parse_size),
         gpu_type=options.get("gpu_type"),
@@ -70,24 +66,39 @@ def job_request(command: Sequence[str | Path], options: JobOptions) -> JobReques
         estimate_s=_read("estimate", options.get("estimate"), parse_duration),
         max_wait_s=_read("max_wait", options.get("max_wait"), parse_duration),
         preemptible=options.get("preemptible", False),
-        grace_s=JobRequest(command=[]).grace_s if grace_s is None else grace_s,
-        signal=options.get("signal", "TERM"),
+        grace_s=_USUAL.grace_s if grace_s is None else grace_s,
+        signal=options.get("signal", _USUAL.signal),
         after=[after] if isinstance(after, str) else list(after),
         retries=options.get("retries", 0),
         array=options.get("array"),
         name=options.get("name"),
-        env={**inherited, **env},
+        env={**inherited, **options.get("env", {})},
         workdir=workdir,
         dry_run=options.get("dry_run", False),
     )
 
 
-def inherited_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+def own_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _OF_A_JOB}
 
 
-def _environment(workdir: str) -> dict[str, str]:
-    env = {name: value for name, value in inherited_environment().items() if _is_unicode(name + value)}
+def _environment_for(endpoint: Endpoint, workdir: str) -> dict[str, str]:
+    """An environment holds secrets, so it goes only where nobody else can read it."""
+    instead = "or give --clean-env (inherit_env=False), with --env for what the job needs"
+    if sys.platform != "win32" and endpoint.owner not in (None, 0, os.geteuid()):
+        raise ConfigError(
+            f"The server at {endpoint.socket or endpoint.url} is run by another Unix user (uid "
+            f"{endpoint.owner}), who could read your environment. Use one run by you or root, {instead}."
+        )
+    if not (endpoint.is_local or endpoint.url.startswith("https:")):
+        raise ConfigError(
+            f"Your environment would travel to {endpoint.url} unencrypted. Use https or an SSH tunnel, "
+            f"{instead}."
+        )
+    if not (endpoint.socket or endpoint.key):
+        return {}  # No yourturn server takes a job from this caller, and it will say so itself.
+    env = {name: value for name, value in own_environment().items() if _is_unicode(name + value)}
+    env.pop("YOURTURN_KEY", None)
     return env | {"PWD": workdir} if "PWD" in env else env
 
 
