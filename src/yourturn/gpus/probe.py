@@ -16,7 +16,7 @@ class Probe:
 
     def __init__(self, read: Callable[[], Reading], timeout_s: float = 20.0) -> None:
         self._read = read
-        self._timeout_s = timeout_s
+        self.timeout_s = timeout_s
         self._pending: asyncio.Future[Reading] | None = None
 
     async def read(self) -> Reading:
@@ -24,7 +24,7 @@ class Probe:
             self._pending = asyncio.get_running_loop().create_future()
             threading.Thread(target=self._work, args=(self._pending,), name="gpus", daemon=True).start()
         pending = self._pending
-        await asyncio.wait([pending], timeout=self._timeout_s)
+        await asyncio.wait([pending], timeout=self.timeout_s)
         return pending.result() if pending.done() else Reading(error="the NVIDIA driver does not answer")
 
     def _work(self, result: asyncio.Future[Reading]) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import socket
-from collections import deque
 from collections.abc import Awaitable, Callable
 
 from yourturn.config.jobs import JobSettings
@@ -22,7 +21,6 @@ log = logging.getLogger(__name__)
 
 _EVERY_S = 2.0
 _EVERY_WITHOUT_CARDS_S = 15.0
-_QUIET_SAMPLES = 5
 
 
 class CardWatch:
@@ -49,7 +47,6 @@ class CardWatch:
         self._machine = Node(socket.gethostname(), (), usable_cpus(), usable_memory_mib())
         self._node: Node | None = None
         self._troubles: dict[str, str | None] = {}
-        self._busy: dict[str, deque[bool | None]] = {}
         self._task: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -78,9 +75,6 @@ class CardWatch:
             running = self._running() if reading.devices else []
             await self._tenants.update(reading.devices, running, self._now())
             inventory.update(reading, self._held)
-        self._busy = {name: self._busy.get(name, deque(maxlen=_QUIET_SAMPLES)) for name in inventory.seen}
-        for device in inventory.seen.values():
-            self._busy[device.id].append(_is_busy(device))
         self._tell()
 
     def env_for(self, job: Job) -> dict[str, str]:
@@ -129,7 +123,7 @@ class CardWatch:
         news = node != self._node or troubles != self._troubles
         self._scheduler.pool.labels = {device.id: self._name(device) for device in pool.values()}
         for card_id, trouble in troubles.items():
-            self._scheduler.report(card_id, now, trouble=trouble, active=self._active(card_id))
+            self._scheduler.report(card_id, now, trouble=trouble, active=_is_busy(pool[card_id]))
             if pool[card_id].fault and trouble != self._troubles.get(card_id):
                 log.warning("GPU %s %s. It gets no new job.", pool[card_id].index, trouble)
         self._node, self._troubles = node, troubles
@@ -139,12 +133,6 @@ class CardWatch:
     def _trouble(self, device: Device, now: float) -> str | None:
         holders = self._scheduler.pool.holders(device.id)
         return device.fault or self._tenants.intrusion(device, self._inventory.seen, holders, now)
-
-    def _active(self, card_id: str) -> bool | None:
-        samples = self._busy.get(card_id, ())
-        if len(samples) < _QUIET_SAMPLES or None in samples:
-            return None
-        return any(samples)
 
     def _held(self, card_id: str) -> bool:
         return card_id in self._troubles and bool(self._scheduler.pool.holders(card_id))
