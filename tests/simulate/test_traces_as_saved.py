@@ -145,7 +145,6 @@ REFUSED = [
     (at_times("1700158546000", name="time_s"), "line 2: .* too large"),
     ("Report\ntime,user,total_tokens\n0,al,1\n", "line 2: nothing among .* input tokens or output tokens"),
     ("time,time,in,out\n0,1,1,1\n", "line 1: two columns are named 'time'"),
-    ("job_id,user,submit_s,gpus,duration_s\n1,al,0,8,60\n", "line 1: this is a trace of jobs"),
     (ROWS, "line 1: no header"),
     (HEADER, "holds no requests"),
     ("[]", "holds no requests"),

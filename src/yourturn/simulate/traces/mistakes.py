@@ -6,6 +6,13 @@ class Mistake(Exception):
         super().__init__(f": {problem}" if line is None else f", line {line}: {problem}")
 
 
+def bad_cell(line: int, column: str, text: str, problem: str) -> Mistake:
+    if not text.strip():
+        return Mistake(f"{quote(column)} is empty. Fill it in, or remove the row.", line)
+    advice = "" if ". " in problem else " Correct it, or remove the row."
+    return Mistake(f"{quote(text.strip())} in {quote(column)} {problem.rstrip('.')}.{advice}", line)
+
+
 def quote(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "...")
 

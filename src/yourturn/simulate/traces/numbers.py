@@ -77,7 +77,16 @@ class Numbers:
         seen, more_than_zeros = set(), False
         for _, _, cells in self._records():
             counts = (cells.tokens_in.strip(), cells.tokens_out.strip())
-            for text in (cells.time.strip(), cells.max_wait.strip(), *counts):
+            times = (
+                cells.time,
+                cells.max_wait,
+                cells.run,
+                cells.start,
+                cells.end,
+                cells.limit,
+                cells.estimate,
+            )
+            for text in (*map(str.strip, times), *counts):
                 if "." in text or "," in text:
                     marks = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)]
                     if len(marks) == 1:

@@ -28,8 +28,8 @@ def json_records(text: TextIO) -> Iterator[Record]:
         layout = _layout(tuple(value))
         if layout.missing:
             layout.check(line)
-        values = [*value.values(), ""]
-        cells = [_text(values[place]) for place in layout.places]
+        values = list(value.values())
+        cells = ["" if place < 0 else _text(values[place]) for place in layout.places]
         yield line, layout, Cells._make(cells)
 
 
@@ -46,7 +46,7 @@ def _objects(text: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
             value, end = _DECODER.raw_decode(buffer, start)
         except RecursionError:
             line += buffer.count("\n", counted, start)
-            raise Mistake("this is nested too deeply to be a request. Remove it.", line) from None
+            raise Mistake("this is nested too deeply to be a request or a job. Remove it.", line) from None
         except json.JSONDecodeError as error:
             # The object may only be cut by the buffer's end.
             if not is_last and len(buffer) - done < LONGEST_RECORD:
@@ -58,7 +58,7 @@ def _objects(text: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
             if start < len(buffer) or not is_last:
                 cause = error.msg.removesuffix(" at").removesuffix(" starting")
                 raise Mistake(
-                    f"not valid JSON ({cause}). Mend the request that starts here, or remove it.", line
+                    f"not valid JSON ({cause}). Mend the object that starts here, or remove it.", line
                 ) from None
             if in_array and "]" not in buffer[done:]:
                 raise Mistake(

@@ -2,14 +2,17 @@
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from yourturn.simulate.traces.columns import Record
 from yourturn.simulate.traces.dates import Dates
+from yourturn.simulate.traces.job_rows import JobRows
+from yourturn.simulate.traces.kinds import JOBS
 from yourturn.simulate.traces.mistakes import Mistake
 from yourturn.simulate.traces.numbers import Numbers
 from yourturn.simulate.traces.objects import is_json, json_records
@@ -19,14 +22,14 @@ from yourturn.simulate.traces.source import Source
 from yourturn.simulate.traces.spool import NO_LIMIT, Spool
 from yourturn.simulate.traces.tables import Table
 from yourturn.simulate.traces.timeline import Scale, Timeline
-from yourturn.simulate.traces.trace import Request, Trace
+from yourturn.simulate.traces.trace import JobTrace, Request, Trace
 from yourturn.types.errors import ConfigError
 
 _PROGRESS_EVERY = 5000
 
 
 @contextmanager
-def open_trace(path: Path, on_progress: Callable[[float], None] | None = None) -> Iterator[Trace]:
+def open_trace(path: Path, on_progress: Callable[[float], None] | None = None) -> Iterator[Trace | JobTrace]:
     """Read `path`, or standard input for `-`. `on_progress` is told the fraction read, from 0 to 1."""
     where = "standard input" if str(path) == "-" else str(path)
     with ExitStack() as stack:
@@ -45,7 +48,7 @@ def open_trace(path: Path, on_progress: Callable[[float], None] | None = None) -
         yield trace
 
 
-def _read(source: Source, name: str, scratch: Path, on_progress: Callable[[float], None]) -> Trace:
+def _read(source: Source, name: str, scratch: Path, on_progress: Callable[[float], None]) -> Trace | JobTrace:
     with source.open() as (text, _):
         is_table = not is_json(text.read(1 << 16))
 
@@ -53,30 +56,49 @@ def _read(source: Source, name: str, scratch: Path, on_progress: Callable[[float
         with source.open() as (text, _):
             yield from Table(text) if is_table else json_records(text)
 
-    spool, outputs = Spool(scratch / "sorted"), Outputs()
     with source.open() as (text, fraction_read):
         table = Table(text) if is_table else None
-        numbers = Numbers(look_ahead, table.separator if table else ",")
-        timeline = Timeline(numbers, Dates(look_ahead))
-        rows = Rows(numbers, timeline, outputs, is_table=is_table)
-        count = 0
-        for count, record in enumerate(table or json_records(text), 1):
-            if row := rows.read(*record):
-                spool.add(row)
-            if count % _PROGRESS_EVERY == 0:
-                on_progress(fraction_read())
+        numbers, dates = Numbers(look_ahead, table.separator if table else ","), Dates(look_ahead)
+        records = _watched(table or json_records(text), lambda: on_progress(fraction_read()))
+        if (first := next(records, None)) is None:
+            noun = table.layout.kind.noun if table else "request"
+            raise Mistake(f"it holds no {noun}s. Give a trace with one {noun} a line.")
+        records = chain([first], records)
+        trace: Trace | JobTrace
+        if first[1].kind is JOBS:
+            trace = JobRows(numbers, dates, is_table=is_table).read_all(name, records)
+        else:
+            trace = _read_requests(name, records, numbers, dates, scratch, is_table=is_table)
+    on_progress(1.0)
+    trace.notes.extend(table.notes() if table else ())
+    if source.encoding == "cp1252":
+        trace.notes.append("The file is not UTF-8, so it is read as Windows-1252.")
+    return trace
+
+
+def _watched(records: Iterable[Record], report: Callable[[], None]) -> Iterator[Record]:
+    for count, record in enumerate(records, 1):
+        yield record
+        if count % _PROGRESS_EVERY == 0:
+            report()
+
+
+def _read_requests(
+    name: str, records: Iterable[Record], numbers: Numbers, dates: Dates, scratch: Path, *, is_table: bool
+) -> Trace:
+    spool, outputs, timeline = Spool(scratch / "sorted"), Outputs(), Timeline(numbers, dates)
+    rows = Rows(numbers, timeline, outputs, is_table=is_table)
+    for record in records:
+        if row := rows.read(*record):
+            spool.add(row)
     if not rows.kept:
-        problem = "every request in it failed" if count else "it holds no requests"
-        raise Mistake(f"{problem}. Give a trace with one request a line.")
+        raise Mistake("every request in it failed. Give a trace with one request a line.")
     scale = timeline.scale()
     outputs.finish()
     spool.finish()
-    on_progress(1.0)
-    notes = [*rows.notes(), *outputs.notes(), *timeline.notes(), *(table.notes() if table else ())]
-    if source.encoding == "cp1252":
-        notes.append("The file is not UTF-8, so it is read as Windows-1252.")
+    notes = [*rows.notes(), *outputs.notes(), *timeline.notes()]
     requests = partial(_requests, spool, scale, outputs)
-    return Trace(name, rows.kept, scale.duration_s, requests, scale.starts_at, rows.has_users, notes)
+    return Trace(name, rows.kept, scale.duration_s, requests, scale.starts_at, rows.users.are_named, notes)
 
 
 def _requests(spool: Spool, scale: Scale, outputs: Outputs) -> Iterator[Request]:

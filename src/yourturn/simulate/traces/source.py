@@ -75,13 +75,13 @@ class Source:
 def lines(text: TextIO) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: text.readline(LONGEST_RECORD), ""), 1):
         if len(line) == LONGEST_RECORD:
-            raise Mistake("the line is over 16 MiB long. Put each request on a line of its own.", number)
+            raise Mistake("the line is over 16 MiB long. Put each row on a line of its own.", number)
         yield line
 
 
 def _encoding_by_start(start: bytes) -> str | None:
     if not start:
-        raise Mistake("it is empty. A trace has one request a line.")
+        raise Mistake("it is empty. A trace has one request or job a line.")
     for magic, problem in _NOT_TEXT.items():
         if start.startswith(magic):
             raise Mistake(problem)

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import TextIO
 
+from yourturn.simulate.traces import sacct
 from yourturn.simulate.traces.columns import Cells, Layout, Record
 from yourturn.simulate.traces.mistakes import Mistake
 from yourturn.simulate.traces.source import LONGEST_RECORD, lines
@@ -24,36 +25,25 @@ class Table:
         top = list(islice(rest, _HEADER_WITHIN))
         self._header_line, self.separator, layout = _find_header(top)
         self._lines = chain(top[self._header_line :], rest)
+        self._header = top[self._header_line - 1]
         self._padded_width = 0
         self._use(layout)
         self._left_out = self._first_left_out = 0
         for line, title in enumerate(top[: self._header_line - 1], 1):
             cells = _split(title, self.separator)
-            if len(cells) == self._width and self._has_tokens(cells):
-                raise Mistake(
-                    f"a request comes before the header on line {self._header_line}. Move the header up.",
-                    line,
-                )
+            if len(cells) == self._width and self._has_figures(cells):
+                problem = f"a {layout.kind.noun} comes before the header on line {self._header_line}"
+                raise Mistake(f"{problem}. Move the header up.", line)
             if not _RULE.fullmatch("".join(cells)):
                 self._leave_out(line)
 
     def __iter__(self) -> Iterator[Record]:
-        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
-        reader = csv.reader(self._lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        line = self._header_line + 1
-        try:
-            for cells in reader:
-                is_usual = len(cells) == self._width and cells[self._time][:1].isdigit()
-                if (is_usual and cells[self._in][:1].isdigit()) or self._is_request(cells, line):
-                    self._padded_width = self._padded_width or len(cells)
-                    cells.append("")
-                    yield line, self._layout, Cells._make(self._pick(cells))
-                line = self._header_line + reader.line_num + 1
-        except csv.Error:
-            raise Mistake(
-                'a quoted cell does not end where it should. Close the quote, and write a " inside it as "".',
-                line,
-            ) from None
+        for line, cells in self._rows():
+            is_usual = len(cells) == self._width and cells[self._time][:1].isdigit()
+            if (is_usual and cells[self._figures[-1]][:1].isdigit()) or self._is_record(cells, line):
+                self._padded_width = self._padded_width or len(cells)
+                cells.append("")
+                yield line, self.layout, Cells._make(self._pick(cells))
 
     def notes(self) -> Iterator[str]:
         if self._left_out:
@@ -62,31 +52,44 @@ class Table:
                 f"starting with line {self._first_left_out}."
             )
 
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        line = self._header_line + 1
+        if self.layout.format == "sacct" and self.separator == "|" and '"' not in self._header:
+            yield from sacct.split(self._lines, self._header.split("|"), line)
+            return
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
+        reader = csv.reader(self._lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                yield line, cells
+                line = self._header_line + reader.line_num + 1
+        except csv.Error:
+            raise Mistake(
+                'a quoted cell does not end where it should. Close the quote, and write a " inside it as "".',
+                line,
+            ) from None
+
     def _use(self, layout: Layout) -> None:
-        self._layout = layout
+        self.layout = layout
         self._pick = itemgetter(*layout.places)
         self._width = len(layout.names)
         self._padded_width = 0
-        self._time: int = layout.columns["time"].place
-        self._in: int = layout.columns["tokens_in"].place
-        self._out: int = layout.columns["tokens_out"].place
+        self._time, *self._figures = (column.place for column in layout.needed)
 
-    def _has_tokens(self, cells: list[str]) -> bool:
-        return len(cells) > max(self._in, self._out) and (
-            cells[self._in][:1].isdigit() and cells[self._out][:1].isdigit()
-        )
+    def _has_figures(self, cells: list[str]) -> bool:
+        return all(place < len(cells) and cells[place][:1].isdigit() for place in self._figures)
 
-    def _is_request(self, cells: list[str], line: int) -> bool:
-        """Deal with a row that is not plainly a request. If it is one, bring it to the header's width."""
+    def _is_record(self, cells: list[str], line: int) -> bool:
+        """Deal with a row that is not plainly a request or a job. If it is one, fit it to the header."""
         if _RULE.fullmatch("".join(cells)):
             return False
-        has_tokens = self._has_tokens(cells)
-        if not has_tokens and not (layout := _layout(cells)).missing:
+        has_figures = self._has_figures(cells)
+        if not has_figures and not (layout := _layout(cells)).missing:
             layout.check(line)
             self._use(layout)
             return False
         time = cells[self._time].strip() if self._time < len(cells) else ""
-        is_comment = cells[0].startswith("#") and not (has_tokens and self._time) and not _is_error(cells[0])
+        is_comment = cells[0].startswith("#") and not (has_figures and self._time) and not _is_error(cells[0])
         if is_comment or _SUMMARY.fullmatch(time or next(filter(None, cells))):
             self._leave_out(line)
             return False
@@ -99,8 +102,8 @@ class Table:
             fits = self._padded_width in (0, len(cells)) and not "".join(cells[self._width :]).strip()
             advice = f"Put quotes around any cell that holds a {self.separator!r}."
         else:
-            fits = all(place in self._layout.places for place in range(len(cells), self._width))
-            fits = fits and len(cells) > max(self._time, self._in, self._out)
+            fits = all(place in self.layout.places for place in range(len(cells), self._width))
+            fits = fits and len(cells) > max(self._time, *self._figures)
             advice = "Complete the row or remove it."
         if not fits:
             raise Mistake(f"{counted(len(cells), 'cell')}, but the header has {self._width}. {advice}", line)
@@ -141,10 +144,11 @@ def _find_header(top: list[str]) -> tuple[int, str, Layout]:
                 return line, separator, layout
             if len(layout.names) > 1 and len(layout.columns) > (len(nearest[2].columns) if nearest else 0):
                 nearest = (line, separator, layout)
+    sacct.check_not_aligned(top)
     if nearest is None:
         raise Mistake(
             "no header was found. Start the file with a line that names its columns, "
-            "such as time,user,input_tokens,output_tokens.",
+            "such as time,user,input_tokens,output_tokens or submit_time,user,gpus,duration_s.",
             1,
         )
     nearest[2].check(nearest[0])

@@ -45,16 +45,17 @@ class Timeline:
         self._name = ""
         self._unit_s: float | None = None
         self._format = "plain"
+        self._noun = ""
         self._note: str | None = None
 
-    def use(self, layout: Layout, line: int) -> None:
-        column = layout.columns["time"]
+    def use(self, layout: Layout, line: int, role: str = "time") -> None:
+        column = layout.columns[role]
         if self._name and column.unit_s != self._unit_s:
             raise Mistake(
                 f"the time is {quote(column.name)} here but {quote(self._name)} above. Use one unit.",
                 line,
             )
-        self._name, self._unit_s = column.name, column.unit_s
+        self._name, self._unit_s, self._noun = column.name, column.unit_s, layout.kind.noun
         if layout.format != "plain":
             self._format = layout.format
 
@@ -105,7 +106,8 @@ class Timeline:
             yield "The times have no date, so they all count as one day."
         if self._kind in (ZONED, UNZONED, CLOCK) and not self._has_seconds:
             has_hours = self._first.ticks % DAY_US or self._last.ticks % DAY_US
-            yield f"The times have no {'seconds' if has_hours else 'hours'}, so requests arrive in bunches."
+            lacking = "seconds" if has_hours else "hours"
+            yield f"The times have no {lacking}, so {self._noun}s arrive in bunches."
 
     def _read(self, text: str, day: str) -> tuple[float, str]:
         if ":" not in text:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from yourturn.simulate.jobs.row import JobRow
+
 BLOCK_TOKENS = 512
 
 
@@ -37,3 +39,21 @@ class Trace:
 
     def __iter__(self) -> Iterator[Request]:
         return iter(self.requests())
+
+
+@dataclass(frozen=True)
+class JobTrace:
+    """Jobs in order of submission, ties in the file's order. The first is submitted at 0."""
+
+    name: str
+    jobs: list[JobRow] = field(repr=False)
+    starts_at: float | None = None
+    teams: dict[str, str] = field(default_factory=dict)
+    """By user."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """Rows, by cause."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def duration_s(self) -> float:
+        return self.jobs[-1].submit_s
