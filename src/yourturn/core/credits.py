@@ -6,6 +6,7 @@ from yourturn.core.rules import Boosts, Rules
 from yourturn.core.ticket import Ticket
 from yourturn.types.errors import Refused
 from yourturn.types.reasons import Code
+from yourturn.types.tickets import State
 from yourturn.types.units import show_duration
 
 
@@ -21,6 +22,19 @@ class Credits:
         """The user's own and their team's together. None where neither has an allowance."""
         purses = self._purses(user, rules, now)
         return sum(max(0, boosts.credits - len(out)) for _, boosts, out in purses) if purses else None
+
+    def boost(self, ticket: Ticket, rules: Rules, now: float) -> None:
+        """Buy a waiting ticket the tier above, or raise Refused. It must then be filed again."""
+        if ticket.state is not State.WAITING:
+            raise Refused(
+                Code.CANNOT_BOOST, f"Only a waiting ticket can be boosted. This one is {ticket.state}."
+            )
+        if ticket.boosted_to:
+            raise Refused(Code.CANNOT_BOOST, "This ticket has been boosted already.")
+        if (above := rules.above(ticket.standing)) is None:
+            raise Refused(Code.CANNOT_BOOST, f"This ticket is in {ticket.standing}, the highest tier.")
+        self.spend(ticket, rules, now)
+        ticket.boosted_to, ticket.promoted_to = rules.above(ticket.tier), ticket.promoted_to and above
 
     def spend(self, ticket: Ticket, rules: Rules, now: float) -> None:
         """From the user's own credits first. Raises Refused if there is none."""
@@ -41,7 +55,7 @@ class Credits:
         """A ticket that never started has bought nothing, so its credit goes back."""
         if paid := self._paid.pop(ticket, None):
             account, at = paid
-            if ticket.started_at is None and at in self.spent[account]:
+            if not ticket.has_run and at in self.spent[account]:
                 self.spent[account].remove(at)
                 self.unsaved.add(account)
 

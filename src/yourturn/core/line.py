@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from yourturn.core.backend import Backend
 from yourturn.core.costs import OUTPUT_WEIGHT, Costs, weigh
 from yourturn.core.forecast import Calibration
+from yourturn.core.order import Order
 from yourturn.core.pace import Pace
-from yourturn.core.policies import POLICIES, Context, Keyed, Policy
+from yourturn.core.policies import Context
 from yourturn.core.routing import Route
 from yourturn.core.rules import Rules
 from yourturn.core.ticket import Ticket
@@ -16,22 +17,16 @@ from yourturn.types.tickets import State, Usage
 _CHARGE_STEP = 32  # Output tokens charged at a time, once a stream outruns what was expected.
 
 
-class Line:
+class Line(Order[Ticket]):
     def __init__(self, route: Route, rules: Rules) -> None:
         self.route = route
         self.calibration = Calibration()
-        self.waiting: set[Ticket] = set()
         self.running = 0
-        self.policies: dict[str, Policy] = {}  # By tier.
         self.costs = Costs()
-        self._context = Context(rules, self.costs.size)
+        super().__init__(Context(rules, self.costs.size))
         self._running_cost = 0.0
         self.pace = Pace()
         self.next_promise_at = 0.0
-
-    @property
-    def rules(self) -> Rules:
-        return self._context.rules
 
     @property
     def mean_running_cost(self) -> float:
@@ -39,24 +34,6 @@ class Line:
 
     def serving(self, now: float) -> list[Backend]:
         return [backend for backend in self.route.backends if backend.in_service(now)]
-
-    def configure(self, rules: Rules) -> None:
-        before, self._context.rules = self.rules, rules
-        if _ordering(rules) != _ordering(before):
-            self.policies = {}
-            for ticket in sorted(self.waiting, key=lambda ticket: ticket.seq):
-                self.policy(ticket).add(ticket)
-
-    def tiers(self) -> list[str]:
-        """In the order that they are served."""
-        if POLICIES[self.rules.policy].strict:
-            return list(self.rules.tiers)
-        heads = {
-            tier: policy.place(head)
-            for tier, policy in self.policies.items()
-            if isinstance(policy, Keyed) and (head := policy.peek(policy.groups))
-        }
-        return sorted(heads, key=heads.__getitem__)
 
     def add(self, ticket: Ticket) -> None:
         ticket.model = self.route.model
@@ -83,9 +60,6 @@ class Line:
             yield
         finally:
             self.remove(ticket, now)
-
-    def may_pass_peers(self, ticket: Ticket) -> bool:
-        return self.policy(ticket).may_pass_peers(ticket)
 
     def changed_lane(self, ticket: Ticket) -> bool:
         """Whether what has been learned since it came puts it in another lane."""
@@ -152,14 +126,6 @@ class Line:
         for policy in self.policies.values():
             policy.sweep(now)
 
-    def policy(self, ticket: Ticket) -> Policy:
-        if ticket.standing not in self.policies:
-            self.policies[ticket.standing] = POLICIES[self.rules.policy](self._context)
-        return self.policies[ticket.standing]
-
-    def policies_above(self, tier: str) -> list[Policy]:
-        return [self.policies[name] for name in self.rules.all_above(tier) if name in self.policies]
-
     def _lane(self, ticket: Ticket) -> str | None:
         return self.rules.lane(self.costs.size(ticket, wary=True)) if self.rules.lanes else None
 
@@ -170,9 +136,3 @@ class Line:
             return None
         service_s = self.mean_running_cost / speed
         return self.pace.rate(replicas, speed * self.running, service_s)
-
-
-def _ordering(rules: Rules) -> object:
-    """The rules that a waiting ticket's key was worked out from."""
-    points = [(name, tier.points) for name, tier in rules.tiers.items()], rules.score
-    return rules.policy, rules.patience_s, points if rules.policy == "score" else None

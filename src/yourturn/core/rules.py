@@ -1,7 +1,8 @@
 """What the operator has decided, in the form the core reads it."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -44,7 +45,7 @@ class UserRules(Limits):
 
 
 class Holder(NamedTuple):
-    """A user or a team, as the subject of limits."""
+    """A user or a team, as the subject of limits. For jobs, also a tier or a lane."""
 
     kind: str
     name: str
@@ -136,6 +137,22 @@ class Rules:
     @cached_property
     def reserves(self) -> dict[str, float]:
         return {name: tier.reserve for name, tier in self.tiers.items() if tier.reserve}
+
+    @cached_property
+    def reserved_gpus(self) -> dict[str, int]:
+        return {name: team.reserved_gpus for name, team in self.teams.items() if team.reserved_gpus}
+
+    def for_jobs(self) -> "Rules":
+        """With the job queue's own order. A tier's `max_wait` is for requests, which wait seconds."""
+        return replace(
+            self,
+            policy=self.jobs.policy,
+            patience_s=self.jobs.patience_s,
+            score=self.jobs.score,
+            lanes=self.jobs.lanes,
+            max_wait_s=math.inf,
+            tiers={name: replace(tier, max_wait_s=None) for name, tier in self.tiers.items()},
+        )
 
     def tier(self, name: str) -> TierRules:
         """A running ticket's tier may have been removed since it started."""

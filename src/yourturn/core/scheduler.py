@@ -126,16 +126,7 @@ class Scheduler:
 
     def boost(self, ticket: Ticket, now: float) -> None:
         """Spend one of its user's credits to move a waiting ticket up a tier, or raise Refused."""
-        if ticket.state is not State.WAITING:
-            raise Refused(
-                Code.CANNOT_BOOST, f"Only a waiting ticket can be boosted. This one is {ticket.state}."
-            )
-        if ticket.boosted_to:
-            raise Refused(Code.CANNOT_BOOST, "This ticket has been boosted already.")
-        if (above := self.rules.above(ticket.standing)) is None:
-            raise Refused(Code.CANNOT_BOOST, f"This ticket is in {ticket.standing}, the highest tier.")
-        self.credits.spend(ticket, self.rules, now)
-        ticket.boosted_to, ticket.promoted_to = self.rules.above(ticket.tier), ticket.promoted_to and above
+        self.credits.boost(ticket, self.rules, now)
         self._lobby.refile(ticket, now)
 
     def progress(self, ticket: Ticket, tokens: int, now: float) -> None:

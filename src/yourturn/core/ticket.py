@@ -115,6 +115,10 @@ class Ticket:
         return self.deadline_at - self.arrived_at
 
     @property
+    def has_run(self) -> bool:
+        return self.started_at is not None
+
+    @property
     def ended(self) -> bool:
         return not LIFECYCLE[self.state]
 

@@ -101,6 +101,10 @@ class Promotions:
         """Whether it is the next of its user's to be promoted."""
         return ticket.user in self._elected and self._elected[ticket.user].ticket is ticket
 
+    @property
+    def next_at(self) -> float:
+        return self._calendar[0].at if self._calendar else math.inf
+
     def due(self, now: float) -> Ticket | None:
         return self._calendar[0].ticket if self._calendar and self._calendar[0].at <= now else None
 

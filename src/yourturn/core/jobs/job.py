@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from yourturn.core.rules import Holder
 from yourturn.core.ticket import Group, Ticket, Work, WorkKind
 from yourturn.types.reasons import Reason
 from yourturn.types.tickets import State
@@ -18,6 +19,12 @@ class Needs(NamedTuple):
     cpus: int = 0
     mem_mib: int = 0
     nodes: int = 1
+
+    @property
+    def shape(self) -> "Needs":
+        """Rounded down to one of a few. Where a shape does not fit, no job of that shape does."""
+        vram_mib = 1 << self.vram_mib.bit_length() >> 1
+        return Needs(self.gpus, vram_mib, self.gpu_type, min(1, self.cpus), 0, self.nodes)
 
 
 class Card(NamedTuple):
@@ -92,11 +99,17 @@ class Job(Ticket):
     first_started_at: float | None = None
 
     milli_gpus: int = 0  # Thousandths of a card, on all nodes together.
+    holders: tuple[Holder, ...] = ()  # What its cards count against: its user, team, tier and lane.
+    blocked_at: float | None = None  # When it was first at the head of the line and did not fit.
+    delayed_at: float | None = None  # When it would first have fitted, but for the jobs that passed it.
 
     @property
     def group(self) -> Group:
-        needs = self.needs
-        return Group(self.tier, self.lane, (needs.gpus, needs.nodes, needs.gpu_type, bool(needs.vram_mib)))
+        return Group(self.tier, self.lane, self.needs.shape)
+
+    @property
+    def has_run(self) -> bool:
+        return self.first_started_at is not None
 
     @property
     def kind(self) -> WorkKind:

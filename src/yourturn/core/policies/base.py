@@ -1,7 +1,8 @@
 """What every policy shares: waiting tickets on a tree of accounts, which a subclass ranks."""
 
+import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -9,6 +10,8 @@ from yourturn.core.policies.account import Account, Entry, Rank
 from yourturn.core.rules import Rules
 from yourturn.core.stats import Idle, Shares
 from yourturn.core.ticket import Group, Ticket
+
+_Walk = Iterator[tuple[Rank, Ticket]]
 
 
 class Ahead(NamedTuple):
@@ -55,6 +58,10 @@ class Policy(ABC):
     def key(self, ticket: Ticket) -> float:
         """The order among one caller's own tickets, lowest first. Ties go by arrival."""
         return 0.0
+
+    def price(self, cost: float) -> float:
+        """What a ticket of this cost adds to its accounts."""
+        return cost
 
     @abstractmethod
     def rank(self, account: Account, head: Entry) -> Rank:
@@ -117,6 +124,10 @@ class Policy(ABC):
         """The tickets that could be next without passing their own caller's, best first."""
         return filter(None, (leaf.first(groups) for leaf in self._root.leaves(groups)))
 
+    def in_order(self, groups: Collection[Group], shut: Container[str] = ()) -> Iterator[Ticket]:
+        """As they would go if each started. An account is passed over as soon as it is in `shut`."""
+        return (ticket for _, ticket in self._walk(self._root, groups, shut))
+
     def everything(self, groups: Collection[Group]) -> Ahead:
         whole = [(self._root, 1.0)] if self._root.waiting else []
         parts = self._root.sample_leaves(groups) if self._paused else whole
@@ -160,6 +171,45 @@ class Policy(ABC):
         """Called about once a second. Drops what is kept for callers who have long been idle."""
         for leaf in self._idle.expired(now):
             leaf.prune()
+
+    def _walk(self, account: Account, groups: Collection[Group], shut: Container[str]) -> _Walk:
+        """Rivals join the merge one at a time, so the first tickets cost little in any crowd."""
+        if not account.children:
+            shift = self._shift(account)
+            queues = (queue for group, queue in account.queues.items() if group in groups)
+            for (key, seq), item in heapq.merge(*queues):
+                if isinstance(item, Ticket):
+                    yield (key + shift, seq), item
+            return
+        heap: list[tuple[Rank, int, Ticket, Account, _Walk, float]] = []
+
+        def draw(rival: Account, walk: _Walk, served: float) -> bool:
+            if rival.name in shut or not (head := next(walk, None)):
+                return False
+            rank, ticket = head
+            heapq.heappush(
+                heap, (self._rank_after(rival, rank, served), ticket.seq, ticket, rival, walk, served)
+            )
+            return True
+
+        rivals = account.rivals(groups)
+        joins = (draw(rival, self._walk(rival, groups, shut), 0.0) for rival in rivals)
+        any(joins)
+        while heap:
+            rank, _, ticket, rival, walk, served = heapq.heappop(heap)
+            if rival.name not in shut:
+                yield rank, ticket
+                draw(rival, walk, served + self.price(ticket.cost))
+            if not served:
+                any(joins)
+
+    def _shift(self, leaf: Account) -> float:
+        """How far this caller's first ticket has moved since it came."""
+        return 0.0
+
+    def _rank_after(self, account: Account, head: Rank, served: float) -> Rank:
+        """Where an account would stand after this much service, with a ticket of that rank next."""
+        return head
 
     # For subclasses that keep accounts.
 

@@ -19,6 +19,8 @@ from yourturn.core.policies.account import MOST_SAMPLED, Account, Entry, Rank
 from yourturn.core.policies.base import Ahead, Context, Overtaker, Policy
 from yourturn.core.ticket import Group, Ticket
 
+_LAST_STAMP = 1 << 62
+
 
 class Fair(Policy):
     allowance = 512.0  # The burst that a rest earns, in weighted tokens.
@@ -27,10 +29,6 @@ class Fair(Policy):
         super().__init__(context)
         self._advances: dict[Ticket, float] = {}
         self._stamps = itertools.count()
-
-    def price(self, cost: float) -> float:
-        """What a request of this cost adds to its accounts."""
-        return cost
 
     def rank(self, account: Account, head: Entry) -> Rank:
         if account.counter != account.rank[0]:
@@ -97,6 +95,9 @@ class Fair(Policy):
                 if room > 0:
                     found.append(Overtaker(step * rival.inflow.rate(now), step * room * cost_per_price))
         return found
+
+    def _rank_after(self, account: Account, head: Rank, served: float) -> Rank:
+        return (account.counter + served / account.weight, _LAST_STAMP) if served else account.rank
 
     def _returns(self, account: Account) -> None:
         self._lift(account)

@@ -53,7 +53,6 @@ class Keyed(Policy):
         del self._unjudged[-_JUDGED_A_SWEEP:]
 
     def _shift(self, leaf: Account) -> float:
-        """How far this caller's first ticket has moved since it came."""
         group, entry = min(leaf.filed.items(), key=lambda filed: filed[1].rank)
         return entry.rank[0] - leaf.queues[group][0].rank[0]
 

@@ -1,0 +1,160 @@
+"""One look at the line: which job starts next, or which must stop for it.
+
+Jobs are taken in order. The first that is blocked gets a reservation, and later ones may pass it only if they
+should end in time or can run beside it (EASY backfill: Lifka, JSSPP 1995). There are three departures:
+
+- Cards that the blocked job cannot use have a first blocked job of their own.
+- Run times are guesses. Once those that passed a job have kept it out for `max_delay`, no more may pass.
+- A job over its user's, team's or lane's limit reserves nothing, but keeps its place under that limit.
+"""
+
+import math
+from collections.abc import Hashable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from yourturn.core.jobs.board import Board
+from yourturn.core.jobs.job import Job, Needs
+from yourturn.core.jobs.layout import Place
+from yourturn.core.jobs.line import JobLine
+from yourturn.core.jobs.pool import Pool
+from yourturn.core.jobs.preemption import Eviction
+from yourturn.core.jobs.reservation import Claim, gone_after_s
+from yourturn.core.jobs.run_times import RunTimes
+from yourturn.core.policies import Policy
+from yourturn.core.ticket import Group, Ticket
+from yourturn.types.reasons import Code
+
+_DEPTH = 200  # Jobs of each tier that are looked at.
+_SOONEST_S = 30.0  # For another look when nothing happens, since guesses change as jobs outlast them.
+
+
+class Start(NamedTuple):
+    job: Job
+    place: Place
+
+
+class Preempt(NamedTuple):
+    job: Job
+    victims: list[Job]
+
+
+class Plan:
+    """After any move, a plan is out of date."""
+
+    def __init__(self, line: JobLine, pool: Pool, run_times: RunTimes, now: float) -> None:
+        self.claims: list[Claim] = []
+        self.heirs: set[Job] = set()  # They get the cards of jobs that are stopping.
+        self.stale_at = math.inf
+        self.effort = 0  # Jobs looked at.
+        self._line, self._pool, self._run_times, self._now = line, pool, run_times, now
+        self._rules = pool.board.rules
+        self._claimed = 0
+        self._full_lanes: set[str | None] = set()
+        self._misfits: set[Hashable] = set()
+        self._eviction = Eviction(pool, now)
+
+    def move(self) -> Start | Preempt | None:
+        """A tier that has less than its reserve running goes first, however low it is."""
+        policies, board = self._line.policies, self._pool.board
+        tiers = [tier for tier in self._line.tiers() if tier in policies]
+        tiers.sort(key=lambda tier: not (tier in self._rules.reserves and board.owed_to(tier)))
+        shut: set[str] = set()
+        for tier in tiers:
+            groups = list(policies[tier].groups)
+            cardless = [group for group in groups if not _shape(group).gpus]  # No GPU limit shuts them out.
+            for job in chain(
+                self._walk(policies[tier], groups, shut), self._walk(policies[tier], cardless, set())
+            ):
+                if job not in self.heirs and (move := self._consider(job)):
+                    return move
+        self.stale_at = min(self.stale_at, self._eviction.more_at)
+        return None
+
+    def _walk(self, policy: Policy, groups: list[Group], shut: set[str]) -> Iterator[Job]:
+        """In order, but never through groups or accounts of which no job could start."""
+        seen: set[Ticket] = set()
+        while groups := [group for group in groups if self._is_worth_a_look(group)]:
+            known = self._claimed, len(self._full_lanes)
+            for job in policy.in_order(groups, shut):
+                self.effort += 1
+                if isinstance(job, Job) and job not in seen and not self._is_over_limit(job, shut):
+                    yield job
+                seen.add(job)
+                if len(seen) >= _DEPTH:
+                    return
+                if known != (self._claimed, len(self._full_lanes)):
+                    break
+            else:
+                return
+
+    def _is_worth_a_look(self, group: Group) -> bool:
+        pool, shape = self._pool, _shape(group)
+        if group.lane in self._full_lanes:
+            return False
+        if pool.layout.reach(shape) & ~self._claimed:
+            return pool.has_place(shape)
+        return self._rules.jobs.backfill and bool(
+            self._eviction.at_most(group.tier).room.place(shape, pool.usable)
+        )
+
+    def _is_over_limit(self, job: Job, shut: set[str]) -> bool:
+        limit = self._pool.board.limit(job)
+        if limit and limit.code is Code.LANE_FULL:
+            self._full_lanes.add(job.lane)
+        elif limit and (limit.code is Code.RUNNING_LIMIT or job.milli_gpus <= limit.most):
+            shut.add(limit.holder.account)
+        return limit is not None
+
+    def _consider(self, job: Job) -> Start | Preempt | None:
+        pool = self._pool
+        alike = job.needs, job.holders
+        if alike not in self._misfits and not self._eviction.at_most(job.tier).fit(job, pool.usable):
+            self._misfits.add(alike)
+        if (
+            alike not in self._misfits
+            and (trial := (alike, claims := self._in_way_of(job))) not in self._misfits
+        ):
+            if (move := self._try(job, claims)) or job in self.heirs:
+                return move
+            self._misfits.add(trial)
+        if (reach := pool.layout.reach(job.needs)) & ~self._claimed and pool.could_run(job):
+            self.claims.append(Claim(job, self._claimed, pool, self._run_times, self._now))
+            self._claimed |= reach
+        return None
+
+    def _in_way_of(self, job: Job) -> tuple[Claim, ...]:
+        """The claims whose cards it might still hold when their time comes."""
+        left_s, found = self._run_times.expected_s(job), []
+        for claim in self.claims:
+            if reservation := claim.reservation:
+                self.stale_at = min(self.stale_at, max(reservation.at, self._now + _SOONEST_S))
+                gone_at = self._now + gone_after_s(job, left_s, 0.0, claim.job, self._rules)
+                if gone_at > reservation.at or claim.strict:
+                    found.append(claim)
+        return tuple(found)
+
+    def _try(self, job: Job, claims: tuple[Claim, ...]) -> Start | Preempt | None:
+        pool, eviction = self._pool, self._eviction
+        boards = [claim.reservation.board for claim in claims if claim.reservation]
+        barred = sum(claim.cards for claim in claims if claim.strict)
+        promised = [eviction.board] if self.heirs else []
+        if not pool.layout.reach(job.needs) & ~barred or any(board.limit(job) for board in boards + promised):
+            return None
+
+        def fit(board: Board, *also: Board) -> Place | None:
+            return board.fit(job, pool.usable, *boards, *also, but=barred)
+
+        if place := fit(pool.board, *promised):
+            return Start(job, place)
+        if eviction.board is not pool.board and (place := fit(eviction.board)):
+            eviction.promise(job, place)
+            self.heirs.add(job)
+        elif victims := eviction.cheapest(job.tier, fit):
+            return Preempt(job, victims)
+        return None
+
+
+def _shape(group: Group) -> Needs:
+    assert isinstance(group.shape, Needs)
+    return group.shape

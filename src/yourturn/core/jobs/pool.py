@@ -1,0 +1,71 @@
+"""The cards as they are now: which can be used, and which jobs hold them."""
+
+from collections.abc import Sequence
+
+from yourturn.core.jobs.board import Board
+from yourturn.core.jobs.job import Job, Needs, Node
+from yourturn.core.jobs.layout import Layout, Place
+from yourturn.core.jobs.room import Room
+from yourturn.core.rules import Rules
+
+_MOST_REMEMBERED = 4096
+
+
+class Pool:
+    def __init__(self, rules: Rules) -> None:
+        self.layout = Layout(())
+        self.board = Board(rules, Room(self.layout))
+        self.running: dict[Job, Place] = {}  # Those that are stopping too.
+        self.labels: dict[str, str] = {}  # What messages call each card.
+        self.drained: set[str] = set()
+        self.troubles: dict[str, str] = {}
+        self.usable = 0
+        self._places: dict[Needs, bool] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self.layout.cards)
+
+    def empty(self) -> Board:
+        return Board(self.board.rules, Room(self.layout))
+
+    def set_nodes(self, nodes: Sequence[Node]) -> None:
+        """A job whose card has gone runs on, and has it again if it returns."""
+        self.layout = Layout(nodes)
+        running, self.running, self.board = self.running, {}, self.empty()
+        for job in running:
+            self.book(job, self.layout.place(job.bookings))
+        self.review()
+
+    def review(self) -> None:
+        """Call it after changing `drained` or `troubles`."""
+        self.usable = self.layout.all & ~self.layout.find(self.drained | self.troubles.keys())
+        self._places.clear()
+
+    def has_place(self, needs: Needs) -> bool:
+        """Once every job has ended."""
+        if needs not in self._places:
+            if len(self._places) > _MOST_REMEMBERED:
+                self._places.clear()
+            self._places[needs] = bool(Room(self.layout).place(needs, self.usable))
+        return self._places[needs]
+
+    def could_run(self, job: Job) -> bool:
+        """The same, within the reserves."""
+        reserves = self.board.rules.reserves or self.board.rules.reserved_gpus
+        return self.has_place(job.needs) and (not reserves or bool(self.empty().fit(job, self.usable)))
+
+    def book(self, job: Job, place: Place) -> None:
+        self.running[job] = place
+        self.board.book(job, place)
+
+    def release(self, job: Job) -> None:
+        self.board.release(job, self.running.pop(job))
+
+    def holders(self, card_id: str) -> list[Job]:
+        card = self.layout.find([card_id])
+        return [job for job, place in self.running.items() if place.cards & card]
+
+    def booked_mib(self, card_id: str) -> int:
+        """By the jobs that share it."""
+        return self.board.room.shared[self.layout.find([card_id])]

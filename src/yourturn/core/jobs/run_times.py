@@ -1,0 +1,78 @@
+"""How long jobs run, learned from those that have ended."""
+
+from bisect import bisect_right
+from collections import OrderedDict, deque
+from collections.abc import Hashable
+from statistics import median
+
+from yourturn.core.jobs.job import Job, Needs
+
+_LATEST = 5  # Runs from which the next is expected.
+_KEPT = 50  # Runs from which the rest of a running job is.
+_MOST_KINDS = 50_000
+
+
+class _Runs:
+    __slots__ = ("in_order", "latest", "usual_s")
+
+    def __init__(self) -> None:
+        self.latest: deque[float] = deque(maxlen=_KEPT)
+        self.in_order: list[float] = []
+        self.usual_s = 0.0
+
+    def add(self, run_s: float) -> None:
+        self.latest.append(run_s)
+        self.in_order, self.usual_s = sorted(self.latest), median(list(self.latest)[-_LATEST:])
+
+    def longer_than(self, ran_s: float, quantile: float) -> float | None:
+        first = bisect_right(self.in_order, ran_s)
+        longer = len(self.in_order) - first
+        return self.in_order[first + int(quantile * longer)] if longer else None
+
+
+class RunTimes:
+    """A job is judged by its user's runs of the same label and size, or else by its own estimate, or else
+    by its user's runs of that size, or else by its time limit. With none of these, it is unknown."""
+
+    def __init__(self) -> None:
+        self._kinds: OrderedDict[Hashable, _Runs] = OrderedDict()
+
+    def learn(self, user: str, label: str, needs: Needs, run_s: float) -> None:
+        for kind in (_kind(user, label, needs), _kind(user, None, needs)):
+            self._kinds.setdefault(kind, _Runs()).add(run_s)
+            self._kinds.move_to_end(kind)
+        while len(self._kinds) > _MOST_KINDS:
+            self._kinds.popitem(last=False)
+
+    def is_known(self, job: Job) -> bool:
+        return bool(job.estimate_s or job.time_limit_s or self._runs(job))
+
+    def expected_s(self, job: Job) -> float | None:
+        """Of its next attempt."""
+        if job.ran_before_s:
+            return self.left_s(job, 0.0)
+        runs = self._runs(job)
+        return _within(runs.usual_s, job.time_limit_s) if runs else _declared_s(job)
+
+    def left_s(self, job: Job, ran_s: float, quantile: float = 0.5) -> float:
+        """After an attempt has run this long: by the runs that lasted longer, or else as long again."""
+        done_s, runs = job.ran_before_s + ran_s, self._runs(job)
+        whole_s = (runs and runs.longer_than(done_s, quantile)) or _declared_s(job)
+        left_s = whole_s - done_s if whole_s and whole_s > done_s else done_s
+        return _within(left_s, job.time_limit_s and max(0.0, job.time_limit_s - ran_s))
+
+    def _runs(self, job: Job) -> _Runs | None:
+        alike = self._kinds.get(_kind(job.user, job.label, job.needs))
+        return alike if alike or job.estimate_s else self._kinds.get(_kind(job.user, None, job.needs))
+
+
+def _kind(user: str, label: str | None, needs: Needs) -> Hashable:
+    return user, label, needs.gpus, needs.nodes, needs.gpu_type
+
+
+def _declared_s(job: Job) -> float | None:
+    return _within(job.estimate_s, job.time_limit_s) if job.estimate_s else job.time_limit_s
+
+
+def _within(seconds: float, most_s: float | None) -> float:
+    return seconds if most_s is None else min(seconds, most_s)

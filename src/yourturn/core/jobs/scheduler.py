@@ -1,0 +1,309 @@
+"""The job scheduler: the life of every job, from admission to its end.
+
+A driver reports what happened, then calls `advance`, which returns the jobs that have changed. It saves them,
+starts those that are now running and stops those that are stopping. It calls `advance` again by `due_at`.
+`now` is Unix time.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from yourturn.core.credits import Credits
+from yourturn.core.jobs.admission import why_full, why_never
+from yourturn.core.jobs.endings import judge
+from yourturn.core.jobs.explain import Explainer, why_outside
+from yourturn.core.jobs.forecast import Forecasts
+from yourturn.core.jobs.idleness import Idleness
+from yourturn.core.jobs.job import Cause, Ending, Job, Needs, Node, Stop
+from yourturn.core.jobs.layout import Place
+from yourturn.core.jobs.lobby import Lobby
+from yourturn.core.jobs.plan import Plan, Preempt, Start
+from yourturn.core.jobs.pool import Pool
+from yourturn.core.jobs.run_times import RunTimes
+from yourturn.core.policies import Score
+from yourturn.core.rules import Rules
+from yourturn.types.errors import Refused
+from yourturn.types.reasons import Code, Reason
+from yourturn.types.tickets import Forecast, State
+from yourturn.types.units import show_duration
+
+_EFFORT = 200  # After looking at about this many jobs, a pass gives the event loop back.
+_EFFORT_A_MOVE = 15
+_FRESH_S = 5.0
+_RETRY_S = 60
+
+
+class JobScheduler:
+    def __init__(self, rules: Rules, credits: Credits | None = None) -> None:
+        self.rules = rules.for_jobs()
+        self.credits = credits or Credits()
+        self.open: dict[str, Job] = {}
+        self.pool = Pool(self.rules)
+        self._run_times = RunTimes()
+        self._lobby = Lobby(self.rules, self.pool, self._run_times)
+        self._line = self._lobby.line
+        self._idleness = Idleness()
+        self._forecasts = Forecasts()
+        self._counter = itertools.count(1)
+        self._changed: dict[Job, None] = {}
+        self._plan: Plan | None = None  # The last that found nothing to do, until something changes.
+        self._explainer: Explainer | None = None
+        self._foreseen: tuple[Plan | None, float] = None, -math.inf
+
+    # What the operator and the machines report.
+
+    def configure(self, rules: Rules, now: float) -> None:
+        self.rules = self.pool.board.rules = rules.for_jobs()
+        self._line.configure(self.rules)
+        self._review(now)
+
+    def set_nodes(self, nodes: Sequence[Node], now: float) -> None:
+        self.pool.set_nodes(nodes)
+        self._review(now)
+
+    def report(self, card_id: str, now: float, *, trouble: str | None, active: bool | None) -> None:
+        """`trouble` completes "GPU 2 ...", and keeps new jobs off the card."""
+        self._idleness.report(card_id, active, now)
+        if trouble != self.pool.troubles.pop(card_id, None):
+            self._plan = None
+        if trouble:
+            self.pool.troubles[card_id] = trouble
+        self.pool.review()
+
+    def drain(self, card_id: str, drained: bool) -> None:
+        (self.pool.drained.add if drained else self.pool.drained.discard)(card_id)
+        self.pool.review()
+        self._plan = None
+
+    # What a driver that outlives itself remembers.
+
+    def learn(self, user: str, label: str, needs: Needs, run_s: float) -> None:
+        self._run_times.learn(user, label, needs, run_s)
+
+    def charge(self, user: str, team: str | None, gpu_seconds: float, at: float) -> None:
+        self._line.charge(user, team, gpu_seconds, at)
+
+    # What happens to jobs.
+
+    def admit(self, job: Job, now: float, count: int = 1) -> None:
+        """Raises Refused unless this job, or an array of `count` like it, may be added."""
+        job.arrived_at = now
+        self._lobby.classify(job)
+        job.time_limit_s = job.time_limit_s or self.rules.jobs.max_time_s
+        job.preemptible = job.preemptible or self.rules.tier(job.tier).preemptible
+        if never := why_never(job, self.pool):
+            raise Refused(never.code, never.message)
+        if full := why_full(job, count, self._lobby.waiting, self.rules):
+            raise Refused(full.code, full.message, _RETRY_S)
+
+    def add(self, job: Job, now: float) -> None:
+        """One that has been admitted, perhaps before a restart."""
+        self._touch(now)
+        job.seq = next(self._counter)
+        self._lobby.enter(job, self.open, now)
+        self.open[job.id] = job
+        if job.state in (State.RUNNING, State.STOPPING):
+            self.pool.book(job, self.pool.layout.place(job.bookings))
+            self._line.start(job, now)
+
+    def ended(self, job: Job, ending: Ending, now: float) -> None:
+        """Its attempt is over, and no process of it is left."""
+        if job not in self.pool.running:
+            return
+        self._touch(now)
+        at = min(now, max(job.started_at or 0.0, ending.at or now))
+        state, reason = judge(job, ending)
+        ran_s, preempted = job.ran_s(at), job.stop is not None and job.stop.then is State.WAITING
+        self.pool.release(job)
+        self._line.stop(job, now - at)
+        job.bookings, job.stop, job.exit_code = (), None, ending.exit_code
+        if state is not State.WAITING:
+            if ending.cause not in (Cause.CANNOT_START, Cause.LOST):
+                self._run_times.learn(job.user, job.label, job.needs, job.ran_before_s + ran_s)
+            self._settle(job, state, reason, at, now)
+            return
+        if reason and reason.code == Code.PREEMPTED and preempted:
+            job.preemptions, job.ran_before_s = job.preemptions + 1, job.ran_before_s + ran_s
+        elif not (job.preemptible and reason and reason.code == Code.LOST):
+            job.failures += 1
+        job.started_at = job.exit_code = None
+        self._move(job, State.WAITING, reason, now)
+
+    def cancel(self, job: Job, now: float, reason: Reason | None = None) -> None:
+        reason = reason or Reason(Code.CANCELLED, "It was cancelled.")
+        self._touch(now)
+        if job in self.pool.running:
+            self._stop(job, Stop(State.CANCELLED, reason), now)
+        elif not job.ended:
+            self._settle(job, State.CANCELLED, reason, now, now)
+
+    def hold(self, job: Job, now: float) -> None:
+        self._switch(job, State.WAITING, State.HELD, "held", now)
+
+    def release(self, job: Job, now: float) -> None:
+        self._switch(job, State.HELD, State.WAITING, "released", now)
+
+    def boost(self, job: Job, now: float) -> None:
+        """Spend one of its user's credits to move a waiting job up a tier, or raise Refused."""
+        self.credits.boost(job, self.rules, now)
+        self._touch(now)
+        self._lobby.file(job, now)
+        self._changed[job] = None
+
+    def advance(self, now: float) -> list[Job]:
+        """Do what is due, or as much of it as takes a few milliseconds."""
+        self._line.move_to(now)
+        if self._lobby.due_at <= now:
+            self._plan = None
+            for job in self._lobby.overdue(now):
+                waited = f"It did not start within {show_duration(job.allowed_s)} (--max-wait)."
+                self._settle(job, State.EXPIRED, Reason(Code.EXPIRED, waited), now, now)
+            self._lobby.catch_up(now)
+        for job, reason in self._idleness.idle(self.pool, now):
+            self._stop(job, Stop(State.FAILED, reason), now)
+        if self._plan is None or self._plan.stale_at <= now:
+            self._dispatch(now)
+        changed, self._changed = self._changed, {}
+        return list(changed)
+
+    @property
+    def due_at(self) -> float:
+        if self._plan is None or self._changed:
+            return -math.inf
+        return min(self._plan.stale_at, self._lobby.due_at, self._idleness.due_at(self.pool))
+
+    # Questions.
+
+    def foresee(self, now: float) -> Iterator[None]:
+        """Bring the forecasts up to date, a slice at a time. Anything may happen between slices."""
+        plan, at = self._foreseen
+        if self._line.waiting and (plan is None or plan is not self._plan or now >= at + _FRESH_S):
+            plan = self._plan
+            yield from self._forecasts.refresh(self._line, self.pool, self._run_times, now)
+            self._foreseen = plan, now
+
+    def forecast(self, job: Job, now: float) -> Forecast | None:
+        """As last foreseen. A job that is held, or waits for others to end, has no place in line."""
+        if job not in self._line.waiting:
+            return None
+        return self._forecasts.of(job, now) or Forecast(self._line.position(job), None, None)
+
+    def outlook(self, job: Job, now: float) -> tuple[Forecast | None, Reason]:
+        """When a job that waits or is held should start, and why it has not."""
+        if not (forecast := self.forecast(job, now)):
+            return None, why_outside(job, self._lobby.gates)
+        if not self._plan or not self._explainer or now >= self._explainer.now + 1:
+            plan = self._plan or Plan(self._line, self.pool, self._run_times, now)
+            self._explainer = Explainer(plan, self.pool, self._run_times, now)
+        reason = self._explainer.why(job, forecast.position)
+        return forecast, Reason(
+            reason.code, f"{job.reason.message} {reason.message}"
+        ) if job.reason else reason
+
+    def preview(self, job: Job, now: float) -> tuple[Forecast | None, Reason | None]:
+        """The outlook that an admitted job would have if it were added now."""
+        job = replace(job, seq=next(self._counter), array=None)
+        self._line.move_to(now)
+        with self._lobby.trying(job, self.open, now):
+            if job not in self._line.waiting:
+                return None, why_outside(job, self._lobby.gates)
+            plan, forecasts = Plan(self._line, self.pool, self._run_times, now), self._forecasts.aside()
+            if (move := plan.move()) and move.job is job and isinstance(move, Start):
+                return Forecast(1, 0.0, 0.0), None
+            for _ in forecasts.refresh(self._line, self.pool, self._run_times, now):
+                pass
+            forecast = forecasts.of(job, now) or Forecast(self._line.position(job), None, None)
+            return forecast, Explainer(plan, self.pool, self._run_times, now).why(job, forecast.position)
+
+    def expected_s(self, job: Job) -> float | None:
+        return self._run_times.expected_s(job)
+
+    def score(self, job: Job, now: float) -> dict[str, float] | None:
+        policy = self._line.policy(job) if job in self._line.waiting else None
+        return policy.terms(job, now) if isinstance(policy, Score) else None
+
+    def eta_coverage(self) -> float | None:
+        """The share of recent waits that ended within their first `eta_max`."""
+        held = self._forecasts.held
+        return sum(held) / len(held) if held else None
+
+    def tally(self) -> Counter[tuple[str, str, State]]:
+        """Open jobs by user, tier and state."""
+        return self._lobby.tally
+
+    # The moves between states.
+
+    def _dispatch(self, now: float) -> None:
+        self._plan = self._explainer = None
+        self._line.sweep(now)
+        effort = 0
+        while effort < _EFFORT:
+            plan = Plan(self._line, self.pool, self._run_times, now)
+            match plan.move():
+                case Start(job, place):
+                    self._start(job, place, now)
+                case Preempt(job, victims):
+                    reason = Reason(
+                        Code.PREEMPTED, f"It was preempted for job {job.id}, of the tier {job.tier}."
+                    )
+                    for victim in victims:
+                        self._stop(victim, Stop(State.WAITING, reason), now)
+                case None:
+                    self._plan = plan
+                    return
+            effort += plan.effort + _EFFORT_A_MOVE
+
+    def _start(self, job: Job, place: Place, now: float) -> None:
+        job.attempts += 1
+        job.bookings, job.started_at = self.pool.layout.bookings(place), now
+        job.first_started_at = now if job.first_started_at is None else job.first_started_at
+        self.pool.book(job, place)
+        self._line.start(job, now)
+        self._move(job, State.RUNNING, None, now)
+
+    def _stop(self, job: Job, stop: Stop, now: float) -> None:
+        """Of two reasons to stop, the first stands, unless it would put the job back in line."""
+        if job.stop is None or job.stop.then is State.WAITING:
+            job.stop = stop
+            self._move(job, State.STOPPING, stop.reason, now)
+
+    def _switch(self, job: Job, before: State, after: State, done: str, now: float) -> None:
+        if job.state not in (before, after):
+            raise Refused(
+                Code.WRONG_STATE, f"Only a {before} job can be {done}. Job {job.id} is {job.state}."
+            )
+        self._touch(now)
+        self._move(job, after, job.reason, now)
+
+    def _move(self, job: Job, state: State, reason: Reason | None, now: float) -> None:
+        if state is not job.state:
+            self._forecasts.left(job, now, started=state is State.RUNNING)
+            self._lobby.move(job, state, now)
+        job.reason, self._changed[job], self._plan = reason, None, None
+
+    def _settle(self, job: Job, state: State, reason: Reason | None, at: float, now: float) -> None:
+        """The one way for a job to end. Those that come after it end with it, unless it ended well."""
+        ending = [(job, state, reason)]
+        while ending:
+            job, state, reason = ending.pop()
+            if job.ended:
+                continue
+            self._move(job, state, reason, now)
+            job.ended_at, at = at, now
+            del self.open[job.id]
+            self.credits.close(job)
+            failed = Reason(
+                Code.DEPENDENCY_FAILED, f"It was to start after job {job.id}, which ended as {state}."
+            )
+            ending += [(other, State.CANCELLED, failed) for other in self._lobby.close(job)]
+
+    def _review(self, now: float) -> None:
+        self._touch(now)
+        self._lobby.review(self.open.values())
+
+    def _touch(self, now: float) -> None:
+        self._line.move_to(now)
+        self._plan = None
