@@ -1,15 +1,17 @@
 """`yourturn config`."""
 
 import os
-from importlib.resources import files
+import re
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from yourturn.cli.options import Json, StateFolder
+from yourturn.cli.options import Json, StateFolder, option
 from yourturn.cli.render import print_json
 from yourturn.client import Client
+from yourturn.config.state import SYSTEM_WIDE
 from yourturn.types.errors import ConfigError
 
 File = Annotated[
@@ -17,7 +19,9 @@ File = Annotated[
 ]
 FileOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The same as FILE.")]
 
-app = typer.Typer(help="Write, check and reload the settings file.", no_args_is_help=True)
+app = typer.Typer(
+    help="Write, check and reload the settings file, or print a systemd unit.", no_args_is_help=True
+)
 
 
 @app.command()
@@ -26,7 +30,7 @@ def init(file: File = None, config: FileOption = None) -> None:
     path = _chosen(file or config)
     try:
         with path.open("xb") as out:
-            out.write(files("yourturn.config").joinpath("example.yaml").read_bytes())
+            out.write(_shipped("yourturn.config", "example.yaml"))
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
     print(f"Wrote {path}. Edit it, then: yourturn serve --config {path}")
@@ -70,6 +74,34 @@ def reload(as_json: Json = False, state_dir: StateFolder = None) -> None:
         print_json(result)
     else:
         print(" ".join(["Reloaded.", *result.warnings]))
+
+
+@app.command()
+def systemd(
+    config: Annotated[Path | None, option("config", "FILE", "A settings file for it to use.")] = None,
+) -> None:
+    """Print a systemd unit for a shared server. Restarting it leaves jobs running."""
+    command = [sys.executable, "-P", "-m", "yourturn", "serve", "--state-dir", str(SYSTEM_WIDE)]
+    if config:
+        from yourturn.config.source import Source
+
+        Source(file=config).load()
+        command += ["--config", str(config.absolute())]
+    unit = _shipped("yourturn.cli", "yourturn.service").decode()
+    print(unit.format(command=" ".join(map(_for_systemd, command))), end="")
+
+
+def _for_systemd(argument: str) -> str:
+    if not argument.isprintable():
+        raise ConfigError(f"A systemd unit cannot name {argument!r}. Rename it.")
+    escaped = re.sub(r"[%$]", r"\g<0>\g<0>", re.sub(r'["\\]', r"\\\g<0>", argument))
+    return argument if re.fullmatch(r"[\w/.-]+", argument) else f'"{escaped}"'
+
+
+def _shipped(package: str, name: str) -> bytes:
+    from importlib.resources import files
+
+    return files(package).joinpath(name).read_bytes()
 
 
 def _chosen(given: Path | None) -> Path:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from yourturn.cli.options import Json, StateFolder
+from yourturn.cli.options import Json, StateFolder, option
 from yourturn.cli.render import plain, print_json, print_table
 from yourturn.client import Client
 from yourturn.config.state import StateDir
 from yourturn.types.errors import Unreachable
-from yourturn.types.keys import KeyRequest
+from yourturn.types.keys import Key, KeyRequest
 
 if TYPE_CHECKING:
     from yourturn.store.keys import KeyStore
@@ -30,14 +30,17 @@ def add(
         bool, typer.Option("--admin", help="May see every ticket and manage the server.")
     ] = False,
     proxy: Annotated[bool, typer.Option("--proxy", help="Trusted to name the users it speaks for.")] = False,
+    unix_user: Annotated[
+        str | None, option("unix-user", "NAME", "May submit jobs, which run as this Unix user.")
+    ] = None,
     as_json: Json = False,
     state_dir: StateFolder = None,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
     key = _either(
         state_dir,
-        lambda client: client.add_key(user, admin=admin, proxy=proxy),
-        lambda store: store.add(KeyRequest(user, admin, proxy)),
+        lambda client: client.add_key(user, admin=admin, proxy=proxy, unix_user=unix_user),
+        lambda store: store.add(KeyRequest(user, admin, proxy, unix_user)),
     )
     if as_json:
         print_json(key)
@@ -55,8 +58,7 @@ def ls(as_json: Json = False, state_dir: StateFolder = None) -> None:
     elif not keys:
         print("There are no keys. Make one with `yourturn keys add USER`.")
     else:
-        rights = [" ".join(["admin"] * key.admin + ["proxy"] * key.proxy) or None for key in keys]
-        rows = ((key.id, key.user, right, key.created_at) for key, right in zip(keys, rights, strict=True))
+        rows = ((key.id, key.user, _rights(key), key.created_at) for key in keys)
         print_table(["ID", "USER", "RIGHTS", "CREATED"], rows)
 
 
@@ -68,6 +70,11 @@ def revoke(
     """Revoke a key. Requests that it has already sent go on."""
     key = _either(state_dir, lambda client: client.revoke_key(key_id), lambda store: store.revoke(key_id))
     print(f"Revoked key {key.id} of {plain(key.user)}.")
+
+
+def _rights(key: Key) -> str | None:
+    jobs = [f"jobs as {key.unix_user}"] if key.unix_user else []
+    return ", ".join(["admin"] * key.admin + ["proxy"] * key.proxy + jobs) or None
 
 
 def _either(state_dir: Path | None, online: Callable[[Client], T], offline: "Callable[[KeyStore], T]") -> T:

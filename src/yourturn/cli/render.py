@@ -12,22 +12,27 @@ import msgspec
 
 from yourturn.types.errors import YourturnError
 from yourturn.types.names import printable
-from yourturn.types.tickets import TicketView
-from yourturn.types.units import show_duration
 
 
 def print_json(value: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(value)).decode())
 
 
-def print_json_lines(values: Iterable[object]) -> None:
-    with _data_output() as output:
+def print_json_lines(values: Iterable[object], *, flush: bool = False) -> None:
+    with data_output() as output:
         for value in values:
-            output.write(msgspec.json.encode(value).decode() + "\n")
+            print(msgspec.json.encode(value).decode(), file=output, flush=flush)
+
+
+def print_bytes(pieces: Iterable[bytes]) -> None:
+    with data_output() as output:
+        for piece in pieces:
+            output.buffer.write(piece)
+            output.buffer.flush()
 
 
 def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with _data_output() as output:
+    with data_output() as output:
         writer = csv.writer(output, lineterminator="\n")
         writer.writerow(headers)
         writer.writerows(map(_csv_cell, row) for row in rows)
@@ -41,7 +46,7 @@ def _csv_cell(value: object) -> object:
 
 
 @contextmanager
-def _data_output() -> Iterator[TextIO]:
+def data_output() -> Iterator[TextIO]:
     """Standard output for a file or a pipe: UTF-8 in any locale, and a reader may leave early."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
@@ -58,18 +63,28 @@ def plain(value: object) -> str:
     return "-" if value is None else printable(str(value))
 
 
+def tell(*lines: str) -> None:
+    """For the person at the terminal, and not for a script that reads the output."""
+    for line in lines:
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+def warn(*warnings: str) -> None:
+    tell(*(f"Warning: {warning}" for warning in warnings))
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Columns are never cut or wrapped, so that ids can be copied and lines searched."""
-    from rich.cells import cell_len
-
     lines = [list(headers), *([plain(cell) for cell in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
         print("  ".join(cells).rstrip())
 
 
-def expected_start(ticket: TicketView) -> str:
-    if ticket.eta_s is None or ticket.eta_max_s is None:
-        return "unknown"
-    return f"{show_duration(ticket.eta_s)} to {show_duration(ticket.eta_max_s)}"
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -4,9 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from yourturn.cli.options import StateFolder
+from yourturn.cli.options import StateFolder, option
 from yourturn.config.state import StateDir
 
 if TYPE_CHECKING:
@@ -15,7 +13,7 @@ if TYPE_CHECKING:
 
 def _option(name: str, metavar: str, about: str, **limits: Any) -> Any:
     variable = f"YOURTURN_{name.upper().replace('-', '_')}"
-    return typer.Option(f"--{name}", metavar=metavar, envvar=variable, help=about, **limits)
+    return option(name, metavar, about, envvar=variable, **limits)
 
 
 def serve(

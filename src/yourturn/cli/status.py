@@ -3,21 +3,40 @@
 from yourturn.cli.options import Json, StateFolder
 from yourturn.cli.render import plain, print_json, print_table
 from yourturn.client import Client
+from yourturn.types.jobs import GpuStatus
+from yourturn.types.status import BackendStatus, JobsStatus, Status
 
 _USERS_SHOWN = 20
 
 
 def status(as_json: Json = False, state_dir: StateFolder = None) -> None:
-    """Show the line, the backends and who is using them."""
+    """Show the line, the GPUs, the backends and who is using them."""
     with Client(state_dir=state_dir) as client:
         now = client.status()
     if as_json:
         print_json(now)
         return
-    coverage = (
-        "" if now.eta_coverage is None else f" Forecasts held for {now.eta_coverage:.0%} of recent waits."
-    )
-    print(f"{now.waiting} waiting, {now.running} running. Policy {now.policy}, auth {now.auth}.{coverage}")
+    _print_totals(now)
+    if now.backends:
+        print()
+        print_table(
+            ["BACKEND", "ENGINE", "STATE", "IN FLIGHT", "WINDOW", "MODELS"], map(_backend, now.backends)
+        )
+    print()
+    _print_gpus(now.gpus)
+    print()
+    _print_users(now)
+    for warning in now.warnings:
+        print(f"\nWarning: {plain(warning)}")
+
+
+def _print_totals(now: Status) -> None:
+    jobs, line = now.jobs, now if now.backends else now.jobs
+    held = f", {jobs.held} held" if jobs.held else ""
+    totals = f"{now.waiting} waiting, {now.running} running{held}."
+    print(f"{totals} Policy {line.policy}, auth {now.auth}.{_coverage(line)}")
+    if now.backends and (jobs.waiting or jobs.running):
+        print(f"Jobs: {jobs.waiting} waiting, {jobs.running} running. Policy {jobs.policy}.{_coverage(jobs)}")
     busy = [tier for tier in now.tiers if tier.waiting or tier.running]
     if len(busy) > 1:
         print(
@@ -25,37 +44,70 @@ def status(as_json: Json = False, state_dir: StateFolder = None) -> None:
         )
     if now.schedules:
         print(f"Schedules in force: {plain(', '.join(now.schedules))}.")
-    print()
-    print_table(
-        ["BACKEND", "ENGINE", "STATE", "IN FLIGHT", "WINDOW", "MODELS"],
-        (
-            (
-                backend.url,
-                backend.engine,
-                f"{backend.state} ({backend.detail})" if backend.detail else backend.state,
-                backend.in_flight,
-                f"{backend.window} ({backend.signal.replace('_', ' ')})",
-                ", ".join(backend.models) or None,
-            )
-            for backend in now.backends
-        ),
+
+
+def _coverage(line: Status | JobsStatus) -> str:
+    return (
+        "" if line.eta_coverage is None else f" Forecasts held for {line.eta_coverage:.0%} of recent waits."
     )
-    print()
+
+
+def _print_gpus(gpus: list[GpuStatus]) -> None:
+    if not gpus:
+        print("There is no GPU for jobs, so they run on the CPU. To try cards: yourturn serve --fake-gpus 4")
+        return
+    print_table(["GPU", "TYPE", "STATE", "USED/BOOKED/TOTAL GiB", "LOAD", "JOBS", "USERS"], map(_gpu, gpus))
+    if any(gpu.fake for gpu in gpus):
+        print("These GPUs are fake (--fake-gpus): jobs take turns at them, and run on the CPU.")
+
+
+def _print_users(now: Status) -> None:
     users = sorted(now.users, key=lambda user: (-user.waiting - user.running, -user.tokens_out))
-    if users:
-        columns = 6 if any(user.boosts_left is not None for user in users) else 5
-        print_table(
-            ["USER", "WAITING", "RUNNING", "TOKENS IN", "TOKENS OUT", "BOOSTS LEFT"][:columns],
-            (
-                (u.user, u.waiting, u.running, f"{u.tokens_in:,}", f"{u.tokens_out:,}", u.boosts_left)[
-                    :columns
-                ]
-                for u in users[:_USERS_SHOWN]
-            ),
-        )
-    else:
-        print("No recent requests. Point a client at the URL that `yourturn serve` printed.")
+    if not users:
+        if now.backends:
+            print("No recent requests. Point a client at the URL that `yourturn serve` printed.")
+        else:
+            print("Submit a job: yourturn run -- python train.py")
+        return
+    shown = users[:_USERS_SHOWN]
+    columns: dict[str, list[object]] = {
+        "USER": [user.user for user in shown],
+        "WAITING": [user.waiting for user in shown],
+        "RUNNING": [user.running for user in shown],
+    }
+    if now.backends:
+        columns["TOKENS IN"] = [f"{user.tokens_in:,}" for user in shown]
+        columns["TOKENS OUT"] = [f"{user.tokens_out:,}" for user in shown]
+    if any(user.boosts_left is not None for user in users):
+        columns["BOOSTS LEFT"] = [user.boosts_left for user in shown]
+    print_table(list(columns), zip(*columns.values(), strict=True))
     if len(users) > _USERS_SHOWN:
         print(f"... and {len(users) - _USERS_SHOWN} more; --json lists them all.")
-    for warning in now.warnings:
-        print(f"\nWarning: {plain(warning)}")
+
+
+def _backend(backend: BackendStatus) -> tuple[object, ...]:
+    return (
+        backend.url,
+        backend.engine,
+        _state(backend),
+        backend.in_flight,
+        f"{backend.window} ({backend.signal.replace('_', ' ')})",
+        ", ".join(backend.models) or None,
+    )
+
+
+def _gpu(gpu: GpuStatus) -> tuple[object, ...]:
+    memory = (gpu.memory_used_mib, gpu.memory_booked_mib, gpu.memory_total_mib)
+    return (
+        gpu.index,
+        gpu.type + " (fake)" * (gpu.fake and "fake" not in gpu.type.lower()),
+        _state(gpu),
+        " / ".join("-" if mib is None else f"{mib / 1024:.1f}" for mib in memory),
+        None if gpu.utilization is None else f"{gpu.utilization}%",
+        ", ".join(gpu.jobs) or None,
+        ", ".join(gpu.users) or None,
+    )
+
+
+def _state(of: BackendStatus | GpuStatus) -> str:
+    return f"{of.state} ({of.detail})" if of.detail else of.state

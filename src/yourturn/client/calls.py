@@ -120,7 +120,7 @@ def log(ticket_id: str, follow: bool, offset: int) -> Call[bytes]:
 
 
 def lease(ticket_id: str) -> Call[bytes]:
-    return Call("GET", f"{_path(ticket_id)}/lease", bytes)
+    return Call("GET", f"{_path(ticket_id)}/lease", bytes, blocks_s=None)
 
 
 def report_exit(ticket_id: str, code: int) -> Call[object]:

@@ -54,3 +54,7 @@ class Deadline:
     def check(self) -> None:
         if time.monotonic() >= self._at:
             raise TimeoutError(f"Ticket {self._ticket_id} has not ended after {self._timeout_s:g} s.")
+
+
+def pause(seconds: float) -> None:
+    time.sleep(seconds)  # noqa: TID251 - a server that is away sends no event.

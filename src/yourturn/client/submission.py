@@ -53,18 +53,18 @@ def job_request(command: Sequence[str | Path], options: JobOptions, endpoint: En
         raise TypeError('A command is a list of arguments. For a shell, give ["sh", "-c", TEXT].')
     workdir, after = _folder(options.get("workdir")), options.get("after", ())
     inherited = _environment_for(endpoint, workdir) if options.get("inherit_env", True) else {}
-    grace_s = _read("grace", options.get("grace"), parse_duration)
+    grace_s = read_flag("grace", options.get("grace"), parse_duration)
     return JobRequest(
         command=[os.fspath(argument) for argument in command],
         gpus=options.get("gpus"),
-        vram=_read("vram", options.get("vram"), parse_size),
+        vram=read_flag("vram", options.get("vram"), parse_size),
         gpu_type=options.get("gpu_type"),
         cpus=options.get("cpus"),
-        mem=_read("mem", options.get("mem"), parse_size),
+        mem=read_flag("mem", options.get("mem"), parse_size),
         tier=options.get("tier"),
-        time_s=_read("time", options.get("time"), parse_duration),
-        estimate_s=_read("estimate", options.get("estimate"), parse_duration),
-        max_wait_s=_read("max_wait", options.get("max_wait"), parse_duration),
+        time_s=read_flag("time", options.get("time"), parse_duration),
+        estimate_s=read_flag("estimate", options.get("estimate"), parse_duration),
+        max_wait_s=read_flag("max_wait", options.get("max_wait"), parse_duration),
         preemptible=options.get("preemptible", False),
         grace_s=_USUAL.grace_s if grace_s is None else grace_s,
         signal=options.get("signal", _USUAL.signal),
@@ -109,7 +109,7 @@ def _folder(given: str | Path | None) -> str:
         raise ConfigError(f"The folder {str(given or '.')!r} no longer exists. Change to another.") from None
 
 
-def _read(name: str, value: T | str | None, parse: Callable[[str], T]) -> T | None:
+def read_flag(name: str, value: T | str | None, parse: Callable[[str], T]) -> T | None:
     try:
         return parse(value) if isinstance(value, str) else value
     except ValueError as error:

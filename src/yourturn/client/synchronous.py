@@ -1,6 +1,5 @@
 """The blocking client."""
 
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -10,7 +9,7 @@ from typing import Self, Unpack
 from yourturn.client import calls
 from yourturn.client.calls import TicketFilter
 from yourturn.client.locate import locate
-from yourturn.client.patience import PATIENCE_S, Deadline, Patience
+from yourturn.client.patience import PATIENCE_S, Deadline, Patience, pause
 from yourturn.client.submission import JobOptions, job_request
 from yourturn.client.wire import Wire
 from yourturn.types.errors import Unreachable, YourturnError
@@ -74,9 +73,9 @@ class Client:
                 if ticket.state in calls.ENDED:
                     return ticket
                 patience.answered()
-                _pause(patience.pause_s())
+                pause(patience.pause_s())
             except YourturnError as error:
-                _pause(patience.pause_s(error))
+                pause(patience.pause_s(error))
             deadline.check()
 
     def logs(self, ticket_id: str, *, follow: bool = False) -> Iterator[bytes]:
@@ -92,9 +91,9 @@ class Client:
                     yield piece
                 if last:
                     return
-                _pause(patience.pause_s())
+                pause(patience.pause_s())
             except YourturnError as error:
-                _pause(patience.pause_s(error))
+                pause(patience.pause_s(error))
 
     def hold(self, ticket_id: str) -> TicketView:
         """Keep a waiting job from starting, until it is released."""
@@ -173,7 +172,3 @@ class Client:
         yield (page := self._wire.make(call))
         while page.next:
             yield (page := self._wire.make(call.after(page.next)))
-
-
-def _pause(seconds: float) -> None:
-    time.sleep(seconds)  # noqa: TID251 - a server that is away sends no event.
