@@ -48,7 +48,10 @@ class Executor(ABC):
 
     @abstractmethod
     def log(self, job_id: str, *, follow: bool) -> AsyncIterator[bytes]:
-        """The output of all attempts so far. With `follow` it goes on until the reader stops."""
+        """The output of all attempts so far.
+
+        With `follow` it goes on until the reader stops, and yields `b""` whenever it has caught up.
+        """
 
     @abstractmethod
     async def processes(self, attempt: Attempt) -> set[int]: ...

@@ -22,6 +22,7 @@ async def read_log(folder: Path, *, follow: bool) -> AsyncIterator[bytes]:
         if output:
             yield output
         elif follow:
+            yield b""
             await asyncio.sleep(_FOLLOW_S)
         else:
             return

@@ -1,6 +1,5 @@
 """Starting a job's main process, as its user."""
 
-import ctypes
 import errno
 import os
 import pwd
@@ -13,9 +12,7 @@ from yourturn.jobs.supervisor.files import JobFolder, Plan
 
 NOT_FOUND, NOT_POSSIBLE = 127, 126  # As in a shell.
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class CannotStart(Exception):
@@ -40,7 +37,7 @@ def spawn(plan: Plan, mark: int) -> Main:
     if os.geteuid() == 0:
         os.chown(JobFolder(Path(plan.folder)).checkpoints, user.pw_uid, user.pw_gid, follow_symlinks=False)
         os.fchown(job_output, user.pw_uid, user.pw_gid)  # Or it could not open /dev/stdout.
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    tree.adopt_orphans()
     supervisor = os.getpid()
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
@@ -98,7 +95,7 @@ def _become(user: pwd.struct_passwd, supervisor: int) -> None:
         os.initgroups(user.pw_name, user.pw_gid)
         os.setgid(user.pw_gid)
         os.setuid(user.pw_uid)
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # Only now, since a change of user clears it.
+    tree.signal_on_parents_death(signal.SIGKILL)  # Only now, since a change of user clears it.
     if os.getppid() != supervisor:
         raise CannotStart("its supervisor is gone")
 
@@ -143,8 +140,3 @@ def _explain(error: OSError) -> str:
 
 def _quote(text: str) -> str:
     return repr(text if len(text) <= 120 else f"{text[:60]}...{text[-57:]}")
-
-
-def _prctl(option: int, value: int) -> None:
-    if _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -5,12 +5,22 @@ also bears a mark: a random number as its soft limit on file locks. Linux has ig
 and it is inherited through fork, exec, setsid, a change of user and a cleared environment.
 """
 
+import ctypes
 import os
 import signal
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 _RLIMIT_LOCKS = 10
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+def adopt_orphans() -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def signal_on_parents_death(number: int) -> None:
+    _prctl(_PR_SET_PDEATHSIG, number)
 
 
 def new_mark() -> int:
@@ -52,6 +62,11 @@ def send(pids: Iterable[int], number: int) -> None:
 
 def kill(pids: Iterable[int]) -> None:
     send(pids, signal.SIGKILL)
+
+
+def _prctl(option: int, value: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _living() -> Iterator[tuple[int, int]]:
