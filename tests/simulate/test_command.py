@@ -8,7 +8,6 @@ from html.parser import HTMLParser
 
 import pytest
 
-from yourturn.cli import main
 from yourturn.core.policies import POLICIES
 
 FLOOD = [(0, "flood", 40, 32)] * 40 + [(i, f"light-{i}", 40, 8) for i in (1, 2, 3)]
@@ -16,30 +15,11 @@ HEADER = "time,user,input_tokens,output_tokens"
 
 
 @pytest.fixture
-def run(monkeypatch, capsys, folder):
-    """Gives the exit code, the output and the errors. `rows` become the trace."""
-    monkeypatch.chdir(folder)
-
+def run(simulate):
     def run(*flags, rows=FLOOD, header=HEADER):
-        if rows:
-            (folder / "t.csv").write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
-        trace = ["t.csv"] if rows else []
-        monkeypatch.setattr(sys, "argv", ["yourturn", "simulate", *trace, "--engine", "small-4", *flags])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
+        return simulate(["--engine", "small-4", *flags], header, rows)
 
     return run
-
-
-@pytest.fixture
-def report(run):
-    def report(*flags, **kwargs):
-        code, out, err = run("--json", *flags, **kwargs)
-        assert (code, err) == (0, "")
-        return json.loads(out)
-
-    return report
 
 
 def test_json_compares_direct_with_fair(report):
@@ -196,6 +176,10 @@ def test_a_bad_engine_file_names_the_cause(run, folder, text, message):
         ("--cache lots", "--cache: 'lots' is not a number of tokens"),
         ("--start monday", "--start: 'monday' is not a time"),
         ("--model m", "t.csv has no requests for 'm'. It names no models"),
+        (
+            "--cluster 2x8 --no-backfill",
+            "--cluster, --no-backfill: only for jobs, and t.csv is a trace of req",
+        ),
         ("--config none.yaml", "Cannot read the settings file none.yaml"),
         ("--html none/r.html", "--html: cannot write none/r.html"),
         ("--html .", "--html: cannot write ."),

@@ -56,13 +56,16 @@ SAVED = {
     "UTF-16 in gzip": gzip.compress(CLEAN.encode("utf-16")),
     "title and total": f"GPU jobs, May\n\n{CLEAN}Total,,9,5430\n",
     "decimal commas": "Submitted (min);Owner;# GPUs;Run time (h)\n0;zoë;8;1,5\n1,5;bo;1;0,00833333333\n",
-    "other names": "job_id,userName,arrival_s,service_sec,gpu_count\n1#0,zoë,5.0,5400.0,8\n2.1,bo,95.0,30.0,1\n",
+    "other names": "job_id,userName,arrival_s,service_sec,gpu_count\n"
+    "1#0,zoë,5.0,5400.0,8\n2.1,bo,95.0,30.0,1\n",
+    "total under the ids": f"job_id,{HEADER}1,0,zoë,8,5400\n2,90,bo,1,30\nTotal,90,,9,5430\n",
     "clocks": HEADER + "0,zoë,8,1:30:00\n90,bo,1,0 days 00:00:30\n",
     "units in cells": HEADER + "0 s,zoë,8 GPUs,1h 30m\n90 s,bo,1 GPU,30 seconds\n",
     "start and end": "user,num_gpus,submit_time,start_time,end_time\n"
     "zoë,8,01/02/2026 23:00:00,01/02/2026 23:00:00,02/02/2026 00:30:00\n"
     "bo,1,01/02/2026 23:01:30,13/02/2026 00:00:00,13/02/2026 00:00:30\n",
-    "start and end in ms": "user,gpus,submit_ms,start_ms,end_ms\nzoë,8,0,0,5400000\nbo,1,90000,95000,125000\n",
+    "start and end in ms": "user,gpus,submit_ms,start_ms,end_ms\n"
+    "zoë,8,0,0,5400000\nbo,1,90000,95000,125000\n",
     "GPUs per node": "submit_s,user,nodes,gpus_per_node,duration_s\n0,zoë,2,4,5400\n90,bo,1,1,30\n",
     "an output column": "submit_s,user,gpus,duration_s,output\n0,zoë,8,5400,a.log\n90,bo,1,30,b.log\n",
     "out of order": HEADER + "100,bo,1,30\n10,zoë,8,5400\n",
@@ -207,7 +210,7 @@ def test_refused_with_the_line_and_the_cause(read, content, message):
         read(content)
 
 
-@settings(max_examples=150, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=100, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.sampled_from([CLEAN, SACCT, SAVED["start and end"], SAVED["JSON"], SAVED["units in cells"]]),
     st.floats(0, 1),

@@ -110,6 +110,10 @@ def test_a_later_row_decides_the_decimal_mark(read):
     assert read(at_times("0", "1.500", "0.5"))[0].duration_s == 1.5
 
 
+def test_thousands_have_one_separator(read):
+    assert read(at_times("0", "1\xa0234,567"))[0].duration_s == 1234.567
+
+
 def test_whatever_is_assumed_or_left_out_is_noted(read):
     trace, _ = read("Report\ntime,person,input,output\n0,zoë,1,1\nTotal,,1,1\n".encode("cp1252"))
     for words in ("no users", "Not used: 'person'", "read as seconds", "2 lines", "Windows-1252"):

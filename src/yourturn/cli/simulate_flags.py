@@ -1,5 +1,6 @@
 """Reading `simulate`'s flags, all before any time is spent on the run."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
@@ -9,13 +10,17 @@ from yourturn.config.reader import read_settings
 from yourturn.config.settings import Settings
 from yourturn.core.policies import POLICIES
 from yourturn.simulate.engine_choice import EngineChoice, choose_engine, parse_cache
+from yourturn.simulate.jobs.replay import Cluster
 from yourturn.simulate.sizing import MOST_REPLICAS
 from yourturn.simulate.study import DIRECT
 from yourturn.types.errors import ConfigError
-from yourturn.types.units import parse_duration
+from yourturn.types.units import parse_duration, parse_size
+
+_CLUSTER = re.compile(r"(\d{1,9})[x*\N{MULTIPLICATION SIGN}](\d{1,9})", re.ASCII)
+_MOST_GPUS = 100_000
 
 
-def check_numbers(replicas: int, users: int | None, speed: float) -> None:
+def check_numbers(replicas: int | None, users: int | None, speed: float | None) -> None:
     ranges = (
         ("replicas", replicas, 1, MOST_REPLICAS),
         ("users", users, 1, 10**6),
@@ -40,15 +45,40 @@ def engine(name: str, cache: str | None) -> EngineChoice:
         raise ConfigError(f"--cache: {error}.") from None
 
 
-def policies(given: list[str] | None, settings: Settings) -> list[str]:
+def policies(given: list[str] | None) -> list[str] | None:
     if not given:
-        return [DIRECT, settings.requests.policy]
+        return None
     known = [DIRECT, *POLICIES]
     names = ",".join(given).lower().replace(",", " ").split() or [""]
     for name in names:
         if name not in known:
             raise ConfigError(f"--policy: {name[:40]!r} is not one of {', '.join(known)}.")
     return list(dict.fromkeys(names))
+
+
+def clusters(given: list[str] | None, gpu_type: str | None, memory: str | None) -> list[Cluster]:
+    card = Cluster(1, 1, (gpu_type or "").strip() or None)
+    if memory is not None:
+        card = card._replace(memory_mib=_mebibytes(memory))
+    found = []
+    for text in ",".join(given).split(",") if given else ():
+        if not (match := _CLUSTER.fullmatch("".join(text.lower().split()))):
+            raise ConfigError(f"--cluster: {text[:40]!r} is not nodes x GPUs in each; write it like 20x8.")
+        nodes, gpus = map(int, match.groups())
+        if not 1 <= nodes * gpus <= _MOST_GPUS:
+            raise ConfigError(f"--cluster: {nodes}x{gpus} does not have from 1 to {_MOST_GPUS:,} GPUs.")
+        found.append(card._replace(nodes=nodes, gpus=gpus))
+    return list(dict.fromkeys(found))
+
+
+def _mebibytes(text: str) -> int:
+    try:
+        size = parse_size(text) >> 20
+    except ValueError as error:
+        raise ConfigError(f"--gpu-memory: {error}.") from None
+    if not size:
+        raise ConfigError(f"--gpu-memory: {text[:40]!r} is under 1 MiB; write it like 24G.")
+    return size
 
 
 def target(text: str | None) -> float | None:

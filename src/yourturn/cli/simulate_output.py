@@ -1,14 +1,13 @@
 """What `simulate` shows: its progress, the policies side by side, and the page."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from yourturn.cli.render import plain, print_table
-from yourturn.simulate.measure.results import Comparison, Curves
-from yourturn.simulate.report import tables
 from yourturn.simulate.report.page import render_page
+from yourturn.simulate.report.tables import Report, Table
 from yourturn.simulate.workload import Watcher
 from yourturn.types.errors import ConfigError
 
@@ -34,22 +33,26 @@ def progress() -> Iterator[Callable[[str], Watcher | None]]:
         yield begin
 
 
-def print_comparison(comparison: Comparison) -> None:
-    policies = [result.policy.upper() for result in comparison.results]
-    print(plain(f"{comparison.trace.name}: {tables.headline(comparison)}."), end="\n\n")
-    print_table(["(simulated)", *policies], tables.figures(comparison))
-    if comparison.trace.users > 1:
-        print()
-        headers = ["BUSIEST USERS", "REQUESTS", *(f"{policy} P95" for policy in policies)]
-        print_table(headers, tables.users(comparison, _USERS_SHOWN))
+def print_report(report: Report) -> None:
+    print(plain(f"{report.name}: {report.headline}."), end="\n\n")
+    print_table(["(simulated)", *(run.label.upper() for run in report.runs)], report.figures)
+    if report.user_count > 1:
+        _print_section(report.users._replace(rows=report.users.rows[:_USERS_SHOWN]))
+    if report.sizes:
+        _print_section(report.sizes)
     print()
-    for remark in tables.remarks(comparison):
+    for remark in report.remarks:
         print(plain(remark))
 
 
-def write_page(path: Path, comparison: Comparison, curves: Sequence[Curves]) -> None:
+def _print_section(table: Table) -> None:
+    print()
+    print_table([header.upper() for header in (table.title, *table.headers)], table.rows)
+
+
+def write_page(path: Path, report: Report) -> None:
     try:
-        path.write_text(render_page(comparison, curves), encoding="utf-8", errors="replace")
+        path.write_text(render_page(report), encoding="utf-8", errors="replace")
     except OSError as error:
         raise ConfigError(f"--html: cannot write {path}: {error.strerror}.") from None
     print(f"Wrote the report to {plain(path)}.", file=sys.stderr)

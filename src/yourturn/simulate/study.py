@@ -1,10 +1,8 @@
 """One workload and one kind of engine, to be played under any policy on any number of replicas."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from yourturn.core.rules import Rules
 from yourturn.simulate.call import Call
@@ -28,7 +26,7 @@ class Study:
     def measure(self, policy: str, replicas: int, watcher: Watcher | None = None) -> tuple[Result, Curves]:
         tally = Tally(self.workload.census, replicas)
         self.play(policy, replicas, lambda call: tally.add(call, self.timetable.given_tier(call)), watcher)
-        return tally.result(policy, list(self.timetable.rules(0).tiers)), tally.curves()
+        return tally.result(policy, list(self.timetable.rules(0).tiers)), tally.chart.curves()
 
     def play(
         self,
@@ -64,10 +62,8 @@ class Study:
     def notes(self) -> Iterator[str]:
         yield from self.workload.notes()
         if self.workload.census.has_tiers:
-            yield from self._notes_on_tiers()
-        if self.timetable.settings.schedules:
-            start = datetime.fromtimestamp(self.timetable.starts_at, UTC)
-            yield f"For the schedules, the trace begins on {start:%A %Y-%m-%d at %H:%M} UTC (--start)."
+            yield from self.timetable.notes_on_tiers(self.workload.calls(), "Requests")
+        yield from self.timetable.notes()
         if self.workload.census.has_blocks:
             size = self.engine.spec.cache_size
             holds = "has no limit" if size == math.inf else f"holds {size:,} tokens" if size else "is off"
@@ -77,18 +73,3 @@ class Study:
         for call in calls:
             call.tier = self.timetable.asked_tier(call)
             yield call
-
-    def _notes_on_tiers(self) -> Iterator[str]:
-        capped: Counter[str] = Counter()
-        unknown, example = 0, None
-        for call in self.workload.calls():
-            if not (asked := self.timetable.asked_tier(call)):
-                unknown, example = unknown + bool(call.tier), example or call.tier
-            elif asked != self.timetable.given_tier(call):
-                capped[asked] += 1
-        for tier, count in capped.items():
-            advice = "Raise max_tier in a --config file to allow it."
-            yield f"Requests that asked for {tier} and were held to a lower tier: {count:,}. {advice}"
-        if unknown:
-            lacking = f"Requests for a tier that the settings lack, such as {example!r}: {unknown:,}"
-            yield f"{lacking}. They got their user's own tier."

@@ -1,6 +1,7 @@
 """The requests to play: a trace, as the flags have changed it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from yourturn.simulate.call import Call
 from yourturn.simulate.direct import play_direct
@@ -9,6 +10,7 @@ from yourturn.simulate.measure.census import Census
 from yourturn.simulate.traces import Request, Trace, deal, example_trace
 from yourturn.types.errors import ConfigError
 
+T = TypeVar("T")
 Watcher = Callable[[float], None]  # Told the fraction done.
 
 _EXAMPLE_LOAD = 1.25  # Of one replica's capacity.
@@ -67,7 +69,7 @@ class Workload:
             yield f"The number of users and the light users' waits come from 1 user in {census.one_in}."
 
     def _requests(self, watcher: Watcher | None) -> Iterable[Request]:
-        requests: Iterable[Request] = self._watched(watcher) if watcher else self.trace
+        requests = watched(self.trace, self.trace.rows, watcher)
         if self._model:
             requests = (request for request in requests if request.model == self._model)
         if self._users:
@@ -76,11 +78,12 @@ class Workload:
             requests = (request._replace(at=request.at / self.speed) for request in requests)
         return requests
 
-    def _watched(self, watcher: Watcher) -> Iterator[Request]:
-        for row, request in enumerate(self.trace):
-            if row % _WATCH_EVERY == 0:
-                watcher(row / self.trace.rows)
-            yield request
+
+def watched(items: Iterable[T], total: int, watcher: Watcher | None) -> Iterator[T]:
+    for done, item in enumerate(items):
+        if watcher and done % _WATCH_EVERY == 0:
+            watcher(done / total)
+        yield item
 
 
 def overloading_example(spec: EngineSpec) -> Trace:

@@ -1,1 +1,1 @@
-"""What a run came to, gathered in memory that does not grow with the trace."""
+"""What a run came to, gathered as it goes. For requests, memory does not grow with the trace."""

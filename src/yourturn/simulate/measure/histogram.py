@@ -32,3 +32,22 @@ class Histogram:
             return None
         index = bisect_left(list(itertools.accumulate(self._buckets)), math.ceil(share * self.count))
         return min(self._most_s, max(self._least_s, _SHORTEST_S * math.exp((index + 0.5) * _LOG_SPAN)))
+
+
+class Exact:
+    """The same, for waits that are few enough to keep."""
+
+    def __init__(self) -> None:
+        self._waits: list[float] = []
+        self.add = self._waits.append
+
+    @property
+    def count(self) -> int:
+        return len(self._waits)
+
+    def mean(self) -> float | None:
+        return math.fsum(self._waits) / self.count if self._waits else None
+
+    def percentile(self, share: float) -> float | None:
+        self._waits.sort()
+        return self._waits[math.ceil(share * self.count) - 1] if self._waits else None

@@ -54,8 +54,8 @@ class Curves(msgspec.Struct):
 
     times_s: list[float]
     waiting: list[float]
-    tokens_per_s: list[float]
-    service: list[list[float]]  # Weighted tokens a second: the busiest users in order, then all the rest.
+    throughput: list[float]  # Tokens a second, or GPUs in use.
+    service: list[list[float]]  # The same as fair order charges it: the busiest users, then all the rest.
 
 
 class TraceSummary(msgspec.Struct):

@@ -1,10 +1,10 @@
 "use strict";
 
-const { runs, busiest, users } = JSON.parse(document.getElementById("data").textContent);
+const { runs, busiest, users, shortestWaitS } = JSON.parse(document.getElementById("data").textContent);
 const COLOURS = ["#2f7ed8", "#e69f00", "#1fa67a", "#cc79a7", "#8a6fd1", "#56b4e9", "#d55e00"];
 const GREY = "#98a1b0";
-const queued = runs.filter((run) => run.policy !== "direct");
-const colourOf = (run) => (run.policy === "direct" ? GREY : COLOURS[queued.indexOf(run) % COLOURS.length]);
+const queued = runs.filter((run) => !run.is_baseline);
+const colourOf = (run) => (run.is_baseline ? GREY : COLOURS[queued.indexOf(run) % COLOURS.length]);
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 // Plotly reads tags and $maths$ in its labels, and names come from the trace.
@@ -15,7 +15,8 @@ function label(name) {
 }
 
 const endS = Math.max(...runs.map((run) => run.curves.times_s.at(-1)));
-const [unitS, unit] = endS > 3 * 3600 ? [3600, "hours"] : endS > 300 ? [60, "minutes"] : [1, "seconds"];
+const UNITS = [[86400, "days", 4], [3600, "hours", 3], [60, "minutes", 5]];
+const [unitS, unit] = UNITS.find(([length, , fewest]) => endS > fewest * length) ?? [1, "seconds"];
 const times = (run) => run.curves.times_s.map((seconds) => seconds / unitS);
 const axis = (more) => ({ gridcolor: theme("--rule"), zeroline: false, automargin: true, ...more });
 const timeAxis = () => axis({ title: { text: unit }, range: [0, endS / unitS], hoverformat: ".1f" });
@@ -35,25 +36,31 @@ function draw(id, traces, layout) {
 
 function drawWaits() {
   const shown = runs[0].users;
+  const drawn = (seconds) => (seconds === null ? null : Math.max(seconds, shortestWaitS));
+  const all = runs.flatMap((run) => run.users.flatMap((user) => [user.p50_wait_s, user.p95_wait_s].map(drawn)));
+  const isWide = Math.max(...all) > 3000 * Math.min(...all.filter(Boolean));
   const traces = runs.flatMap((run, index) => {
     const rows = run.users.map((_, row) => row + (0.6 * (index + 0.5)) / runs.length - 0.3);
     const color = colourOf(run);
-    const common = { name: run.policy, legendgroup: run.policy, showlegend: false };
+    const common = { name: run.label, legendgroup: run.label, showlegend: false };
     const dots = (field, what, symbol) => ({
-      ...common, mode: "markers", x: run.users.map((user) => user[field]), y: rows,
+      ...common, mode: "markers", x: run.users.map((user) => drawn(user[field])), y: rows,
+      customdata: run.users.map((user) => user[field]),
       text: run.users.map((user) => label(user.user)), marker: { color, symbol, size: 8 },
-      hovertemplate: `%{text}<br>${what} %{x:.3~r} s`,
+      hovertemplate: `%{text}<br>${what} %{customdata:,.3~r} s`,
     });
     const span = {
       ...common, mode: "lines", hoverinfo: "skip", line: { color, width: 2 }, opacity: 0.5,
-      x: run.users.flatMap((user) => [user.p50_wait_s, user.p95_wait_s, null]),
+      x: run.users.flatMap((user) => [user.p50_wait_s, user.p95_wait_s, null].map(drawn)),
       y: rows.flatMap((row) => [row, row, null]),
     };
     return [span, dots("p50_wait_s", "p50", "circle-open"), { ...dots("p95_wait_s", "p95", "circle"), showlegend: true }];
   });
   draw("waits", traces, {
     height: 100 + shown.length * (8 + 8 * Math.max(2, runs.length)),
-    xaxis: axis({ type: "log", dtick: "D2", minorloglabels: "complete", tickformat: ",~r", title: { text: "seconds" } }),
+    xaxis: axis({
+      type: "log", dtick: isWide ? 1 : "D2", minorloglabels: "complete", tickformat: ",~r", title: { text: "seconds" },
+    }),
     yaxis: axis({
       range: [shown.length - 0.5, -0.5], showgrid: false, fixedrange: true,
       tickvals: shown.map((_, row) => row),
@@ -65,13 +72,13 @@ function drawWaits() {
     }])),
   });
   const some = shown.length < users ? `${shown.length} of ${users.toLocaleString("en")} users, busiest` : "Busiest";
-  document.getElementById("shown").textContent = `${some} first, with the requests each sent.`;
+  document.getElementById("shown").textContent = some;
 }
 
 function drawOverTime(id, field) {
   const traces = runs.map((run) => ({
-    name: run.policy, mode: "lines", x: times(run), y: run.curves[field],
-    line: { color: colourOf(run), width: run.policy === "direct" ? 4 : 1.75 },  // Others often lie on top of it.
+    name: run.label, mode: "lines", x: times(run), y: run.curves[field],
+    line: { color: colourOf(run), width: run.is_baseline ? 4 : 1.75 },  // Others often lie on top of it.
   }));
   draw(id, traces, {
     hovermode: "x unified", xaxis: timeAxis(), yaxis: axis({ rangemode: "tozero", hoverformat: ",.1~f" }),
@@ -83,10 +90,10 @@ function drawShares() {
   const traces = runs.flatMap((run, index) => names.map((name, column) => ({
     name, legendgroup: `user ${column}`, showlegend: index === 0, yaxis: `y${index + 1}`,
     x: times(run), y: run.curves.service[column], mode: "lines", line: { width: 0, color: COLOURS[column] ?? GREY },
-    stackgroup: run.policy, groupnorm: "percent", fillcolor: COLOURS[column] ?? GREY,
+    stackgroup: run.label, groupnorm: "percent", fillcolor: COLOURS[column] ?? GREY,
   })));
   const rows = Object.fromEntries(runs.map((run, index) => [`yaxis${index + 1}`, axis({
-    domain: [1 - (index + 0.9) / runs.length, 1 - index / runs.length], title: { text: run.policy },
+    domain: [1 - (index + 0.9) / runs.length, 1 - index / runs.length], title: { text: run.label },
     range: [0, 100], dtick: 50, ticksuffix: "%", hoverformat: ".0f", fixedrange: true,
   })]));
   draw("shares", traces, {
@@ -97,7 +104,7 @@ function drawShares() {
 function drawAll() {
   drawWaits();
   drawOverTime("depth", "waiting");
-  drawOverTime("throughput", "tokens_per_s");
+  drawOverTime("throughput", "throughput");
   drawShares();
 }
 

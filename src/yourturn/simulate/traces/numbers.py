@@ -15,8 +15,8 @@ MOST_TOKENS = 10_000_000
 _GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}"
 _SPELLINGS = {
     decimal: re.compile(
-        rf"\+?(?:\d{{1,24}}|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}}){{1,7}}|(?=[{decimal}]\d))"
-        rf"(?:[{decimal}]\d{{0,40}})?(?:[eE][+-]?\d\d?)?",
+        rf"\+?(?:\d{{1,24}}|[1-9]\d{{0,2}}([{other}{_GROUPING}])\d{{3}}(?:\1\d{{3}}){{0,6}}"
+        rf"|(?=[{decimal}]\d))(?:[{decimal}]\d{{0,40}})?(?:[eE][+-]?\d\d?)?",
         re.ASCII,
     )
     for decimal, other in (".,", ",.")

@@ -40,7 +40,9 @@ class Table:
     def __iter__(self) -> Iterator[Record]:
         for line, cells in self._rows():
             is_usual = len(cells) == self._width and cells[self._time][:1].isdigit()
-            if (is_usual and cells[self._figures[-1]][:1].isdigit()) or self._is_record(cells, line):
+            if self._id is not None and len(cells) > self._id and _SUMMARY.fullmatch(cells[self._id]):
+                self._leave_out(line)
+            elif (is_usual and cells[self._figures[-1]][:1].isdigit()) or self._is_record(cells, line):
                 self._padded_width = self._padded_width or len(cells)
                 cells.append("")
                 yield line, self.layout, Cells._make(self._pick(cells))
@@ -75,6 +77,7 @@ class Table:
         self._width = len(layout.names)
         self._padded_width = 0
         self._time, *self._figures = (column.place for column in layout.needed)
+        self._id = layout.columns["job_id"].place if "job_id" in layout.columns else None
 
     def _has_figures(self, cells: list[str]) -> bool:
         return all(place < len(cells) and cells[place][:1].isdigit() for place in self._figures)
