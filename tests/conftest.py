@@ -61,3 +61,21 @@ async def serve(stack, folder, engine):
         return await Harness(folder, http, settings).start(stack)
 
     return start
+
+
+@pytest.fixture
+def new_lab(stack, folder):
+    """Starts a server with no backend and with `gpus` fake cards. Other arguments are settings."""
+    from tests.support.jobs import Lab  # It needs Linux.
+
+    async def start(gpus=1, **settings):
+        lab = await Lab(folder, gpus, settings).start()
+        stack.push_async_callback(lab.close)
+        return lab
+
+    return start
+
+
+@pytest.fixture
+async def lab(new_lab):
+    return await new_lab()

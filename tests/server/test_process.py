@@ -136,7 +136,6 @@ async def test_keys_are_made_before_and_while_a_server_runs(start, engine):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("serve", "--backend URL"),
         ("serve --backend ftp://x", "not an HTTP address"),
         ("serve --backend 127.0.0.1:1 --policy best", "one of deadline, fair"),
         ("serve --backend 127.0.0.1:1 --listen 8470", "HOST:PORT"),

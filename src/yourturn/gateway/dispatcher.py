@@ -74,10 +74,13 @@ class Dispatcher:
                 self._on_end(ticket)
         if not self._listeners:
             self.empty.set()
-        if self.scheduler.credits.unsaved:
-            self.credits_changed.set()
+        self.note_credits()
         if self._listeners and not self._tick:
             self._tick = asyncio.get_running_loop().call_later(_TICK_S, self._on_tick)
+
+    def note_credits(self) -> None:
+        if self.scheduler.credits.unsaved:
+            self.credits_changed.set()
 
     def _on_tick(self) -> None:
         self._tick = None

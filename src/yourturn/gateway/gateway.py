@@ -13,6 +13,7 @@ from aiohttp import web
 from yourturn.config.addresses import parse_base_url
 from yourturn.config.settings import Settings
 from yourturn.core.routing import Route
+from yourturn.core.rules import Rules
 from yourturn.core.ticket import Ticket
 from yourturn.core.tiers import find_tier, service_tier
 from yourturn.gateway.caller import Caller
@@ -45,6 +46,7 @@ class Gateway:
         self._retiring: set[asyncio.Task[None]] = set()
         self._stopping = False
         self.schedules: list[str] = []  # Those in force.
+        self.on_rules: Callable[[Rules], None] = lambda _: None  # At each reload, and as schedules turn.
         self._drained = set(drained)
         self.configure(settings)
         self._follow_schedules()
@@ -123,6 +125,7 @@ class Gateway:
         at = time.time()
         self.schedules = self._settings.active_schedules(at)
         self.scheduler.configure(self._settings.rules(at), self.dispatcher.now())
+        self.on_rules(self.scheduler.rules)
         for url in self._drained & self.scheduler.backends.keys():
             self.scheduler.backend_drained(url, True)
 

@@ -35,6 +35,11 @@ def check_access(request: web.BaseRequest, settings: Settings) -> None:
         )
 
 
+def is_relayed(request: web.BaseRequest) -> bool:
+    """Whether it is from a web page or through a proxy, so that the connection does not say whose it is."""
+    return any(header in request.headers for header in (*_PROXY_HEADERS, "Origin"))
+
+
 def cors_headers(request: web.BaseRequest, settings: Settings) -> dict[str, str]:
     origin = request.headers.get("Origin")
     if not origin or not _is_listed(origin, settings):

@@ -16,7 +16,8 @@ from yourturn.gateway.caller import refusal_response
 from yourturn.gateway.gateway import Gateway
 from yourturn.gateway.routes import dialect_at, find_endpoint
 from yourturn.server.access import check_access, cors_headers, is_preflight
-from yourturn.server.api import OPERATIONS, Api, Operation
+from yourturn.server.api import OPERATIONS, Operation
+from yourturn.server.api.context import Api
 from yourturn.server.auth import Principal, authenticate
 from yourturn.server.keyring import Keyring
 from yourturn.server.metrics import Metrics
@@ -83,9 +84,12 @@ class Routes:
         who.require_inference()
         return await self.gateway.handle(request, endpoint, who.sender)
 
-    async def _operate(self, operation: Operation, request: web.Request) -> web.Response:
+    async def _operate(self, operation: Operation, request: web.Request) -> web.StreamResponse:
         result = await operation.run(self.api, request, self._who(request))
-        return web.Response(body=msgspec.json.encode(result), content_type="application/json")
+        if isinstance(result, web.StreamResponse):
+            return result
+        status = 201 if operation.creates and result.id else 200
+        return web.Response(status=status, body=msgspec.json.encode(result), content_type="application/json")
 
     async def _root(self, request: web.Request) -> web.Response:
         """The `ollama` command checks for this before anything else."""

@@ -10,8 +10,11 @@ from yourturn.config.settings import Settings
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.headers import read_header
 from yourturn.gateway.intake import Sender
+from yourturn.server.access import is_relayed
 from yourturn.server.keyring import Keyring
 from yourturn.server.local import socket_peer
+from yourturn.store.job_history import Whose
+from yourturn.store.jobs import Owner
 from yourturn.types.errors import Refused
 from yourturn.types.names import check_name, digest
 from yourturn.types.reasons import Code
@@ -33,6 +36,8 @@ class Principal:
     has_key: bool = False
     is_peer: bool = False
     admin: bool = False
+    unix_user: str | None = None  # The socket's peer, or the key's.
+    pid: int | None = None
 
     @property
     def user(self) -> str:
@@ -43,6 +48,21 @@ class Principal:
         if self.admin or not (self.has_key or self.is_peer):
             return self.admin
         return self.sender.account in (ticket.user, ticket.submitter)
+
+    @property
+    def whose_jobs(self) -> Whose | None:
+        """A Unix user has every job that runs as them. A key has those of its user and its Unix user."""
+        if self.admin:
+            return Whose()
+        if self.unix_user is None:
+            return None
+        return Whose(None if self.is_peer else self.sender.account, self.unix_user)
+
+    def owns_job(self, owner: Owner) -> bool:
+        return (whose := self.whose_jobs) is not None and whose.covers(owner)
+
+    def sees_user(self, user: str) -> bool:
+        return self.admin or self.open_mode or user == self.user
 
     def require_admin(self) -> None:
         if not self.admin:
@@ -63,15 +83,15 @@ def authenticate(
     named = _named(request, url_user)
     secrets = _secrets(request)
     if key := next(filter(None, map(keyring.find, secrets)), None):
-        return Principal(
-            Sender(key.user, open_mode or key.proxy, named), open_mode, has_key=True, admin=key.admin
-        )
+        sender = Sender(key.user, open_mode or key.proxy, named)
+        return Principal(sender, open_mode, has_key=True, admin=key.admin, unix_user=key.unix_user)
     if secrets and not open_mode:
         raise Refused(
             Code.UNAUTHORIZED, "This key is unknown or revoked. An admin can make one: `yourturn keys add`."
         )
-    if peer := socket_peer(request, settings.admin_group):
-        return Principal(Sender(peer.name, open_mode, named), open_mode, is_peer=True, admin=peer.admin)
+    if (peer := socket_peer(request, settings.admin_group)) and not is_relayed(request):
+        sender = Sender(peer.name, open_mode, named)
+        return Principal(sender, open_mode, is_peer=True, admin=peer.admin, unix_user=peer.name, pid=peer.pid)
     if not open_mode:
         raise _no_key()
     address = f"{request.remote}#{digest(secrets[0])[:8]}" if secrets else str(request.remote)

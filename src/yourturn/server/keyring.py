@@ -4,8 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from sqlalchemy.exc import SQLAlchemyError
+
 from yourturn.config.settings import KeySettings
 from yourturn.store.keys import KEY_PREFIX, KeyStore, new_secret
+from yourturn.store.writer import storage_full
 from yourturn.types.errors import Refused
 from yourturn.types.keys import Key, KeyRequest, NewKey
 from yourturn.types.names import digest
@@ -62,6 +65,9 @@ class Keyring:
     async def _write(self, change: Callable[[], T]) -> T:
         """Callers shield this: a key that has left the store must leave memory, though they hang up."""
         async with self._writing:
-            result = await asyncio.to_thread(change)
+            try:
+                result = await asyncio.to_thread(change)
+            except SQLAlchemyError as error:
+                raise storage_full(error) from None
             self._stored = await asyncio.to_thread(self._store.by_hash)
         return result

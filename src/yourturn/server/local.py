@@ -11,6 +11,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from yourturn.config.state import StateDir
+from yourturn.types.names import nameless
 
 _LONGEST_SOCKET_PATH = 107
 
@@ -18,6 +19,7 @@ _LONGEST_SOCKET_PATH = 107
 class Peer(NamedTuple):
     name: str
     admin: bool
+    pid: int
 
 
 def can_use_socket(state: StateDir) -> bool:
@@ -38,11 +40,11 @@ def socket_peer(request: web.BaseRequest, admin_group: str | None) -> Peer | Non
     import grp
     import pwd
 
-    _, uid, gid = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    name, admin = f"uid-{uid}", uid in (0, os.geteuid())
+    pid, uid, gid = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    name, admin = nameless(uid), uid in (0, os.geteuid())
     with suppress(KeyError):
         name = pwd.getpwuid(uid).pw_name
     if admin_group and not admin:
         with suppress(KeyError):
             admin = grp.getgrnam(admin_group).gr_gid in os.getgrouplist(name, gid)
-    return Peer(name, admin)
+    return Peer(name, admin, pid)

@@ -7,11 +7,15 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from yourturn.core.jobs.job import Job
 from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.dispatcher import Dispatcher
+from yourturn.jobs.queue import JobQueue
+from yourturn.jobs.submission import OPEN
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+_JOB_SECONDS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
 
 
 class Metrics:
@@ -30,9 +34,19 @@ class Metrics:
         self._first_token = Histogram(
             "yourturn_first_token_seconds", "Arrival to first token.", buckets=_SECONDS, registry=registry
         )
+        self._jobs = Counter("yourturn_jobs_ended", "Jobs that have ended.", ["state"], registry=registry)
+        self._job_wait = Histogram(
+            "yourturn_job_wait_seconds", "Submission to first start.", buckets=_JOB_SECONDS, registry=registry
+        )
 
-    def watch(self, scheduler: Scheduler) -> None:
+    def watch(self, scheduler: Scheduler, jobs: JobQueue) -> None:
         self.registry.register(_Gauges(scheduler))
+        self.registry.register(_JobGauges(jobs))
+
+    def job_ended(self, job: Job) -> None:
+        self._jobs.labels(job.state).inc()
+        if job.first_started_at is not None:
+            self._job_wait.observe(job.first_started_at - job.arrived_at)
 
     def refused(self, code: str) -> None:
         self._refusals.labels(code).inc()
@@ -80,6 +94,21 @@ class _Gauges(Collector):
         )
         in_flight = {backend.url: backend.window.in_flight for backend in backends}
         yield _family("backend_in_flight", "Requests it holds.", "backend", in_flight)
+
+
+class _JobGauges(Collector):
+    def __init__(self, jobs: JobQueue) -> None:
+        self._jobs = jobs
+
+    def collect(self) -> Iterator[Metric]:
+        states = dict.fromkeys(map(str, OPEN), 0)
+        for (_, _, state), count in self._jobs.scheduler.tally().items():
+            states[state] += count
+        yield _family("jobs", "Jobs that have not ended.", "state", states)
+        cards = Tally(card.state for card in self._jobs.cards.status(lambda _: False))
+        yield _family("gpus", "Cards in the pool.", "state", cards)
+        if (coverage := self._jobs.scheduler.eta_coverage()) is not None:
+            yield GaugeMetricFamily("yourturn_job_eta_coverage", "The same share, for jobs.", coverage)
 
 
 def _family(name: str, about: str, label: str, values: dict[str, int]) -> Metric:

@@ -1,13 +1,17 @@
 """The OpenAPI description of /api/v1, made from its operations."""
 
+import inspect
 from functools import cache
 from importlib.metadata import version
-from typing import Any, get_type_hints
+from types import UnionType
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
 from yourturn.server.api import OPERATIONS, Operation
+from yourturn.server.api.jobs import JSON_LINES
 from yourturn.types.reasons import Reason
+from yourturn.types.tickets import LeaseUpdate
 
 
 class Failure(msgspec.Struct):
@@ -20,13 +24,17 @@ class Failure(msgspec.Struct):
 def openapi() -> dict[str, Any]:
     kinds = [
         Failure,
-        *map(_returns, OPERATIONS),
+        *(kind for operation in OPERATIONS for kind in _returns(operation)),
         *(operation.body for operation in OPERATIONS if operation.body),
     ]
     references, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
-    content = {
-        kind: {"application/json": {"schema": schema}} for kind, schema in zip(kinds, references, strict=True)
-    }
+    schemas = dict(zip(kinds, references, strict=True))
+
+    def content(*kinds: Any, media_type: str | None = None) -> dict[str, Any]:
+        forms = [schemas[kind] for kind in kinds]
+        schema = {"anyOf": forms} if forms[1:] else forms[0] if forms else {}
+        return {media_type or "application/json": {"schema": schema}}
+
     paths: dict[str, dict[str, Any]] = {}
     for operation in OPERATIONS:
         parameters: list[dict[str, Any]] = [
@@ -34,16 +42,18 @@ def openapi() -> dict[str, Any]:
         ]
         if "{id}" in operation.path:
             parameters.append({"name": "id", "in": "path", "schema": {"type": "string"}, "required": True})
+        reply = content(*_returns(operation), media_type=operation.streams)
         paths.setdefault(operation.path, {})[operation.method.lower()] = {
             "operationId": operation.run.__name__,
-            "description": operation.run.__doc__,
+            "description": inspect.getdoc(operation.run),
             "parameters": parameters,
             "responses": {
-                "200": {"description": "Done.", "content": content[_returns(operation)]},
-                "default": {"description": "Refused.", "content": content[Failure]},
+                "200": {"description": "Done.", "content": reply},
+                **({"201": {"description": "Created.", "content": reply}} if operation.creates else {}),
+                "default": {"description": "Refused.", "content": content(Failure)},
             },
         } | (
-            {"requestBody": {"required": True, "content": content[operation.body]}} if operation.body else {}
+            {"requestBody": {"required": True, "content": content(operation.body)}} if operation.body else {}
         )
     return {
         "openapi": "3.1.0",
@@ -57,5 +67,8 @@ def openapi() -> dict[str, Any]:
     }
 
 
-def _returns(operation: Operation) -> Any:
-    return get_type_hints(operation.run)["return"]
+def _returns(operation: Operation) -> tuple[Any, ...]:
+    if operation.streams:
+        return (LeaseUpdate,) if operation.streams == JSON_LINES else ()
+    kind = get_type_hints(operation.run)["return"]
+    return get_args(kind) if isinstance(kind, UnionType) else (kind,)

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import os
+import sys
 from contextlib import AsyncExitStack
 from typing import Self
 
+import sqlalchemy as sa
 from aiohttp import web
 from msgspec.structs import replace
 
@@ -14,9 +16,11 @@ from yourturn.config.doubts import doubts
 from yourturn.config.settings import Settings
 from yourturn.config.source import Source
 from yourturn.config.state import StateDir
+from yourturn.core.jobs.scheduler import JobScheduler
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.gateway import Gateway
-from yourturn.server.api import Api
+from yourturn.jobs.queue import JobQueue
+from yourturn.server.api.context import Api
 from yourturn.server.app import Routes
 from yourturn.server.credits import CreditKeeper
 from yourturn.server.history import History
@@ -27,6 +31,7 @@ from yourturn.store.boosts import BoostStore
 from yourturn.store.database import open_database
 from yourturn.store.drains import DrainStore
 from yourturn.store.keys import KeyStore
+from yourturn.store.writer import Writer
 from yourturn.types.errors import ConfigError
 from yourturn.types.status import Reloaded
 
@@ -63,11 +68,25 @@ class Server:
             stack.push_async_callback(self.history.close)
             self._metrics = metrics = Metrics()
             drains = DrainStore(database)
-            self.gateway = Gateway(self.settings, self._ended, drains.load())
+            drained = drains.load()
+            self.gateway = Gateway(self.settings, self._ended, drained)
             stack.push_async_callback(self.gateway.close)
             stack.push_async_callback(CreditKeeper(BoostStore(database), self.gateway.dispatcher).close)
-            metrics.watch(self.gateway.scheduler)
-            api = Api(self.gateway, self.keyring, self.history, drains, self.reload)
+            writer = Writer(database)
+            stack.push_async_callback(writer.close)
+            self.jobs = self._job_queue(database, writer)
+            stack.push_async_callback(self.jobs.close)
+            await self.jobs.restore(drained)
+            metrics.watch(self.gateway.scheduler, self.jobs)
+            api = Api(
+                self.gateway,
+                self.jobs,
+                self.keyring,
+                self.history,
+                drains,
+                lambda: self.settings,
+                self.reload,
+            )
             routes = Routes(
                 lambda: self.settings, lambda: self._ready, self.gateway, api, self.keyring, metrics
             )
@@ -82,12 +101,16 @@ class Server:
             stack.push_async_callback(runner.cleanup)
             await self.gateway.first_look()
             await self._listen(runner)
+            self.jobs.start()
+            for warning in self.jobs.warnings():
+                log.warning(warning)
             stack.callback(self._remove_local_files)
             await self._listen_locally(runner)
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.jobs.dispatcher.stop()
         await self.gateway.drain(0)
         await self._stack.aclose()
 
@@ -107,8 +130,25 @@ class Server:
         self.settings = _checked(replace(settings, listen=self.settings.listen))
         self.keyring.configure(self.settings.keys)
         self.gateway.configure(self.settings)
+        self.jobs.configure(self.settings.jobs)
         log.info(" ".join([f"Reloaded {self._source.file}.", *warnings]))
         return Reloaded(warnings)
+
+    def _job_queue(self, database: sa.Engine, writer: Writer) -> JobQueue:
+        requests = self.gateway.dispatcher
+        jobs = JobQueue(
+            JobScheduler(requests.scheduler.rules, requests.scheduler.credits),
+            self.settings.jobs,
+            database,
+            writer,
+            self._state.jobs,
+            fake_gpus=self._source.fake_gpus,
+            now=requests.now,
+            on_end=self._metrics.job_ended,
+            after_pass=requests.note_credits,
+        )
+        self.gateway.on_rules = jobs.set_rules
+        return jobs
 
     def _ended(self, ticket: Ticket) -> None:
         self._metrics.ended(ticket)
@@ -138,8 +178,8 @@ class Server:
 
 
 def _checked(settings: Settings) -> Settings:
-    if not settings.backends:
-        raise ConfigError("There is no backend. Give an engine's address: yourturn serve --backend URL")
+    if not settings.backends and sys.platform != "linux":
+        raise ConfigError("There is no backend, and jobs need Linux. Give an engine's address: --backend URL")
     own = parse_listen(settings.listen)
     hosts = (
         {own.host, "127.0.0.1", "localhost"}

@@ -1,6 +1,6 @@
 """What ended jobs tell: lists of them, a trace, GPU-hours, and what a restarted scheduler must know."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from yourturn.store.jobs import Owner, Progress, read_progress, read_request
+from yourturn.store.jobs import Owner, Progress, job_id, read_progress, read_request
 from yourturn.store.tables import attempts, jobs, submissions
 from yourturn.types.history import JobHistoryPage, JobHistoryRow, show_time
 from yourturn.types.jobs import JobRequest
@@ -55,7 +55,7 @@ class Ended(NamedTuple):
 
 
 class Use(NamedTuple):
-    user: str
+    user: str | None
     team: str | None
     jobs: int
     gpu_seconds: float
@@ -111,7 +111,7 @@ class JobHistory:
             rows = connection.execute(query.where(attempts.c.ended_at >= since).group_by(*account))
             return [Use(user, team, int(count), milli / 1000) for user, team, count, milli in rows]
 
-    def charges(self, since: float) -> Iterator[tuple[str, str | None, float, float]]:
+    def charges(self, since: float) -> list[tuple[str, str | None, float, float]]:
         """A user, their team, GPU-seconds and when, oldest first. Those of one hour are summed."""
         account = (attempts.c.user_name, attempts.c.team)
         hour = sa.cast(attempts.c.ended_at / sa.literal_column(str(_HOUR_S)), sa.BigInteger)
@@ -119,22 +119,22 @@ class JobHistory:
         at = sa.func.max(attempts.c.ended_at)
         query = sa.select(*account, used, at).where(attempts.c.ended_at >= since)
         with self._database.connect() as connection:
-            for user, team, milli, last in connection.execute(query.group_by(*account, hour).order_by(at)):
-                yield user, team, milli / 1000, last
+            rows = connection.execute(query.group_by(*account, hour).order_by(at))
+            return [(user, team, milli / 1000, last) for user, team, milli, last in rows]
 
-    def runs(self) -> Iterator[tuple[str, JobRequest, Progress]]:
-        """The latest jobs that ended well, oldest first, each with its user."""
+    def runs(self) -> list[tuple[str, JobRequest, Progress]]:
+        """The latest jobs that ran and have ended, oldest first, each with its user."""
         query = (
             sa.select(submissions.c.user_name, submissions.c.request, jobs.c.progress)
             .select_from(_WITH_JOBS)
-            .where(jobs.c.state == State.DONE)
+            .where(jobs.c.state.in_(_ENDED), jobs.c.attempts > 0)
             .order_by(jobs.c.submission.desc(), jobs.c.member.desc())
             .limit(_LEARNED)
         )
         with self._database.connect() as connection:
             rows = connection.execute(query).all()
-        for user, request, progress in reversed(rows):
-            yield user, read_request(request), read_progress(progress)
+        requests = {text: read_request(text) for text in {row.request for row in rows}}
+        return [(user, requests[request], read_progress(progress)) for user, request, progress in rows[::-1]]
 
 
 def _matching(search: Search) -> sa.Select[Any]:
@@ -157,7 +157,7 @@ def _row(row: Any) -> JobHistoryRow:
     request, progress = read_request(row.request), read_progress(row.progress)
     return JobHistoryRow(
         time=show_time(round(row.submitted_at * 1000)),
-        job_id=f"{row.submission}_{row.member}" if request.array else str(row.submission),
+        job_id=job_id(row.submission, row.member, request),
         user=row.user_name,
         team=row.team,
         tier=row.tier,

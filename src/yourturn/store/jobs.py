@@ -8,12 +8,15 @@ import msgspec
 import sqlalchemy as sa
 
 from yourturn.core.jobs.job import Booking, Stop
-from yourturn.store.tables import attempts, commands, jobs, submissions
+from yourturn.store.tables import attempts, commands, job_ids, jobs, submissions
 from yourturn.types.jobs import JobRequest
 from yourturn.types.reasons import Reason
 from yourturn.types.tickets import TicketView
 
 ATTEMPTS_KEPT_S = 400 * 86400
+
+_NEXT_ID = sa.update(job_ids).values(latest=job_ids.c.latest + 1).returning(job_ids.c.latest)
+_UPDATE = sa.update(jobs).where(jobs.c.submission == sa.bindparam("of"), jobs.c.member == sa.bindparam("at"))
 
 
 class Owner(NamedTuple):
@@ -41,7 +44,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     failures: int = 0
     preemptions: int = 0
     ran_before_s: float = 0.0
-    last_run_s: float | None = None
+    used_s: float = 0.0
 
 
 class JobRow(NamedTuple):
@@ -110,6 +113,15 @@ class JobStore:
         with self._database.connect() as connection:
             return list(connection.scalars(query))
 
+    def that_ran(self, ids: Sequence[int]) -> list[str]:
+        """The ids of these submissions' jobs that have had an attempt."""
+        theirs = sa.select(jobs.c.submission, jobs.c.member).where(jobs.c.submission.in_(ids))
+        requests = sa.select(submissions.c.id, submissions.c.request).where(submissions.c.id.in_(ids))
+        with self._database.connect() as connection:
+            asked = {row.id: read_request(row.request) for row in connection.execute(requests)}
+            rows = connection.execute(theirs.where(jobs.c.attempts > 0))
+            return [job_id(submission, member, asked[submission]) for submission, member in rows]
+
     def _load(self, which: sa.ColumnElement[bool], among: sa.ColumnElement[bool]) -> list[Stored]:
         theirs = jobs.c.submission.in_(sa.select(submissions.c.id).where(which))
         members: defaultdict[int, list[JobRow]] = defaultdict(list)
@@ -127,6 +139,10 @@ class JobStore:
         ]
 
 
+def job_id(submission: int, member: int, request: JobRequest) -> str:
+    return str(submission) if request.array is None else f"{submission}_{member}"
+
+
 def add(
     connection: sa.Connection,
     owner: Owner,
@@ -136,23 +152,20 @@ def add(
     members: Iterable[int],
 ) -> int:
     """Returns the new id. The members start out alike, as `first` is."""
+    new_id: int = connection.execute(_NEXT_ID).scalar_one()
     submission = {
+        "id": new_id,
         "user_name": owner.user,
         "unix_user": owner.unix_user,
         "name": request.name,
         "submitted_at": first.arrived_at,
         "request": _json(request),
     }
-    new_id: int = connection.execute(
-        sa.insert(submissions).returning(submissions.c.id), submission
-    ).scalar_one()
+    connection.execute(sa.insert(submissions), submission)
     connection.execute(sa.insert(commands), {"submission": new_id, **command._asdict()})
     alike = _columns(first._replace(submission=new_id))
     connection.execute(sa.insert(jobs), [alike | {"member": member} for member in members])
     return new_id
-
-
-_UPDATE = sa.update(jobs).where(jobs.c.submission == sa.bindparam("of"), jobs.c.member == sa.bindparam("at"))
 
 
 def save(
@@ -176,6 +189,10 @@ def save(
                 for submission, at, ticket in closings
             ],
         )
+
+
+def skip_ids(connection: sa.Connection, used: int) -> None:
+    connection.execute(sa.update(job_ids).where(job_ids.c.latest < used).values(latest=used))
 
 
 def reopen(connection: sa.Connection, rows: Sequence[JobRow]) -> None:

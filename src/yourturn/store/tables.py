@@ -73,7 +73,10 @@ drains = sa.Table(
     sa.Column("target", sa.String, primary_key=True),  # A backend's URL, or a card's id.
 )
 
-# What was asked for: one job, or one array. Its id is theirs, and is never given out again.
+# One row, which only rises, so that no id is given out twice.
+job_ids = sa.Table("job_ids", metadata, sa.Column("latest", sa.BigInteger, nullable=False))
+
+# What was asked for: one job, or one array.
 submissions = sa.Table(
     "submissions",
     metadata,
@@ -88,7 +91,6 @@ submissions = sa.Table(
     sa.Column("state", sa.String),
     sa.Column("ticket", sa.String),  # In JSON, so that a list need not read every member of an array.
     sa.Index("submissions_by_end", "ended_at"),
-    sqlite_autoincrement=True,
 )
 
 # Apart, as it is large and holds secrets. It is read only to launch an attempt.

@@ -81,9 +81,8 @@ class UsageStore:
                 users[name if len(users) < _USERS_LISTED else OTHERS, team] += totals
                 teams[OTHERS, team] += totals
         tokens = sum(totals.tokens for totals in teams.values()) if user is None else 0
-        has_teams = user is None and any(team != NO_TEAM for _, team in teams)
         return UsageReport(
-            show_time(hour * HOUR_MS), _rows(users, tokens), _rows(teams, tokens) if has_teams else []
+            show_time(hour * HOUR_MS), _rows(users, tokens), _rows(teams, tokens) if user is None else []
         )
 
 

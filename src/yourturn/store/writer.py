@@ -57,7 +57,7 @@ class Writer:
 
 
 def storage_full(error: sa.exc.SQLAlchemyError) -> Refused:
-    return Refused(
-        Code.STORAGE_FULL,
-        f"The server cannot write to its state folder ({cause(error)}). An admin should free some space there.",
+    message = (
+        f"The server cannot write to its state folder ({cause(error)}). An admin should make room there."
     )
+    return Refused(Code.STORAGE_FULL, message)

@@ -28,3 +28,8 @@ def printable(text: str) -> str:
 
 def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()
+
+
+def nameless(uid: int) -> str:
+    """What a Unix user with no name is called, as in a container."""
+    return f"uid-{uid}"

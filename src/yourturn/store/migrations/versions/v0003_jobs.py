@@ -9,6 +9,8 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("keys", sa.Column("unix_user", sa.String))
+    job_ids = op.create_table("job_ids", sa.Column("latest", sa.BigInteger, nullable=False))
+    op.bulk_insert(job_ids, [{"latest": 0}])
     op.create_table(
         "submissions",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
@@ -20,7 +22,6 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Double),
         sa.Column("state", sa.String),
         sa.Column("ticket", sa.String),
-        sqlite_autoincrement=True,
     )
     op.create_index("submissions_by_end", "submissions", ["ended_at"])
     op.create_table(

@@ -1,0 +1,23 @@
+"""The parts of the server that operations work on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from yourturn.config.settings import Settings
+from yourturn.gateway.gateway import Gateway
+from yourturn.jobs.queue import JobQueue
+from yourturn.server.history import History
+from yourturn.server.keyring import Keyring
+from yourturn.store.drains import DrainStore
+from yourturn.types.status import Reloaded
+
+
+@dataclass(frozen=True)
+class Api:
+    gateway: Gateway
+    jobs: JobQueue
+    keyring: Keyring
+    history: History
+    drains: DrainStore
+    settings: Callable[[], Settings]
+    reload: Callable[[], Reloaded]

@@ -1,0 +1,120 @@
+"""The server at a glance."""
+
+from collections import Counter
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from yourturn.core.jobs.job import Job
+from yourturn.core.ticket import Ticket, Work
+from yourturn.core.tiers import find_tier
+from yourturn.jobs.submission import Member
+from yourturn.server.api.context import Api
+from yourturn.server.auth import Principal
+from yourturn.types.errors import Refused
+from yourturn.types.jobs import GpuStatus
+from yourturn.types.reasons import Code
+from yourturn.types.status import BackendStatus, JobsStatus, Status, TierStatus, UserStatus
+from yourturn.types.tickets import Forecast, State
+
+_ONE_USER_AFTER = 5  # Requests.
+
+
+async def status(api: Api, request: web.Request, who: Principal) -> Status:
+    """Totals, backends, cards and users. Under keys, only an admin sees other users."""
+    scheduler, ledger = api.gateway.scheduler, api.gateway.scheduler.ledger
+    rules, now = scheduler.rules, api.gateway.dispatcher.now()
+    backends = [watch.status() for watch in api.gateway.watches.values()]
+    jobs: Counter[State] = Counter()
+    by_user: Counter[tuple[str, State]] = Counter()
+    by_tier: Counter[tuple[str, State]] = Counter()
+    for (user, tier, state), count in api.jobs.scheduler.tally().items():
+        state = State.RUNNING if state is State.STOPPING else state
+        jobs[state] += count
+        by_user[user, state] += count
+        by_tier[tier, state] += count
+
+    def of_user(user: str) -> UserStatus:
+        tally = ledger.users.get(user)
+        return UserStatus(
+            user,
+            by_user[user, State.WAITING] + (tally.waiting if tally else 0),
+            by_user[user, State.RUNNING] + (tally.running if tally else 0),
+            tally.tokens_in if tally else 0,
+            tally.tokens_out if tally else 0,
+            scheduler.credits.left(user, rules, now),
+        )
+
+    users = dict.fromkeys([*ledger.users, *(user for user, _ in by_user)])
+    return Status(
+        waiting=ledger.waiting + jobs[State.WAITING],
+        running=ledger.running + jobs[State.RUNNING],
+        backends=backends,
+        users=[of_user(user) for user in users if who.sees_user(user)],
+        gpus=cards(api, who),
+        jobs=JobsStatus(
+            waiting=jobs[State.WAITING],
+            held=jobs[State.HELD],
+            running=jobs[State.RUNNING],
+            policy=rules.jobs.policy,
+            eta_coverage=api.jobs.scheduler.eta_coverage(),
+        ),
+        tiers=[
+            TierStatus(
+                tier,
+                ledger.tiers[tier].waiting + by_tier[tier, State.WAITING],
+                ledger.tiers[tier].running + by_tier[tier, State.RUNNING],
+            )
+            for tier in rules.tiers
+        ],
+        schedules=api.gateway.schedules,
+        policy=rules.policy,
+        auth="open" if who.open_mode else "keys",
+        eta_coverage=scheduler.eta_coverage(),
+        warnings=_about_requests(api, backends, who) + api.jobs.warnings(expect_cards=not backends),
+    )
+
+
+async def forecast(api: Api, request: web.Request, who: Principal) -> Forecast:
+    """The position and wait that a new request from this caller would get."""
+    user, end_user = who.sender.identify()
+    work = Work(model=request.query.get("model") or None, streams=True)
+    ticket = Ticket("", user, work, end_user)
+    if tier := request.query.get("tier") or request.headers.get("X-Queue-Tier"):
+        try:
+            ticket.asked_tier = find_tier(tier, api.gateway.scheduler.rules)
+        except ValueError as error:
+            raise Refused(Code.BAD_REQUEST, f"Bad tier: {error}.") from None
+    return api.gateway.scheduler.preview(ticket, api.gateway.dispatcher.now())
+
+
+def cards(api: Api, who: Principal) -> list[GpuStatus]:
+    def may_see(job: Job) -> bool:
+        return isinstance(job, Member) and who.owns_job(job.submission.owner)
+
+    return [
+        replace(card, users=list(filter(who.sees_user, card.users)))
+        for card in api.jobs.cards.status(may_see)
+    ]
+
+
+def _about_requests(api: Api, backends: list[BackendStatus], who: Principal) -> list[str]:
+    warnings = [
+        f"The metrics of {backend.url} are stale, so its window is learned from our own requests."
+        for backend in backends
+        if backend.metrics == "stale"
+    ]
+    warnings += [
+        f"{url} has send_priority, and {watch.adapter.name} is not known to take one. Set priority_order."
+        for url, watch in api.gateway.watches.items()
+        if watch.ready and watch.settings.send_priority and watch.priority(0, 1) is None
+    ]
+    users = api.gateway.scheduler.ledger.users
+    if who.open_mode and len(users) == 1:
+        ((user, tally),) = users.items()
+        if tally.requests + tally.waiting + tally.running >= _ONE_USER_AFTER:
+            warnings.append(
+                f"All traffic looks like one user ({user}), so there are no turns to take. "
+                "Give each person a base URL with /u/NAME in it, an X-User header, or a key."
+            )
+    return warnings
