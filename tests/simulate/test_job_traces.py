@@ -119,6 +119,14 @@ def test_the_command_that_messages_give_has_every_field_that_is_needed(read):
     assert trace.jobs == [JobRow(0, "al", 2, 600, "a|b", time_limit_s=3600)]
 
 
+def test_joined_sacct_outputs_may_have_different_fields(read):
+    trace = read(
+        "JobName|Submit|Elapsed|AllocTRES\na|0|01:00|gres/gpu=1\n"
+        "User|Submit|JobName|Elapsed|AllocTRES\nbo|5|b|c|02:00|gres/gpu=2\n"
+    )
+    assert trace.jobs == [JobRow(0, "anonymous", 1, 60, "a"), JobRow(5, "bo", 2, 120, "b|c")]
+
+
 def test_sacct_raw_fields_and_older_gres(read):
     trace = read(
         "JobIDRaw|Submit|ElapsedRaw|TimelimitRaw|NNodes|AllocTRES|AllocGRES|ReqGRES\n"

@@ -6,6 +6,7 @@ A pool would report no progress, and its workers would outlive a parent that is 
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -74,5 +75,12 @@ def _side_by_side(
 
 def _work(study: JobStudy, trial: Trial, parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(BrokenPipeError):
         _measure(study, trial, parent.send)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

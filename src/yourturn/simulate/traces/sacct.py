@@ -11,6 +11,7 @@ COMMAND = (
 OWN_FIELDS = {"alloctres", "reqtres", "allocgres", "reqgres", "alloccpus", "elapsedraw", "jobidraw"}
 
 _FREE_TEXT = {"jobname", "comment", "admincomment", "systemcomment", "constraints", "submitline", "workdir"}
+_HEADER = re.compile(r"[A-Za-z]+\|[A-Za-z|]+\s*")
 _ALIGNED = re.compile(r"\s*(\w+ +)*(JobID|JobName|AllocTRES) +(\w+ *)*\n-+ -+ ")
 # `gres/gpu=2` and `gres/gpu:a100=2`, or before Slurm 20.11 `gpu:2` and `gpu:a100:2`. Not `gres/gpumem=4G`.
 _GPUS = re.compile(r"(?:^|[,/:])gpu(?::(?!\d+(?:$|[,(]))([^,:=(]+))?(?:[=:](\d{1,9}))?(?=$|[,(])", re.ASCII)
@@ -24,16 +25,21 @@ def check_not_aligned(top: list[str]) -> None:
 
 def split(lines: Iterable[str], header: list[str], first_line: int) -> Iterator[tuple[int, list[str]]]:
     """Each line's number and cells. Nothing is quoted, so a bar too many belongs to the free text."""
-    free = [place for place, name in enumerate(header) if name.strip().lower() in _FREE_TEXT]
     for line, text in enumerate(lines, first_line):
         cells = text.rstrip("\n").split("|")
-        if (extra := len(cells) - len(header)) > 0 and free:
+        if _HEADER.fullmatch(text):
+            header = cells
+        elif (extra := len(cells) - len(header)) > 0 and (free := _free_text(header)):
             if len(free) > 1:
                 names = listing([header[place] for place in free])
                 raise Mistake(f"one of {names} holds a '|'. Ask sacct for only one of those fields.", line)
             span = slice(free[0], free[0] + extra + 1)
             cells[span] = ["|".join(cells[span])]
         yield line, cells
+
+
+def _free_text(header: list[str]) -> list[int]:
+    return [place for place, name in enumerate(header) if name.strip().lower() in _FREE_TEXT]
 
 
 def gpus(resources: str) -> tuple[int, str | None] | None:
