@@ -54,7 +54,8 @@ def test_totals_add_up_from_the_start_of_the_hour_and_last_400_days(database):
     store.add({(HOUR, ("ann", "")): REFUSED}, NOW)
     report = store.report(NOW + HOUR_MS - 1, NOW + HOUR_MS)
     bob, ann = report.users
-    assert (report.since, report.teams, bob.token_share) == ("2024-10-04T00:00:00.000Z", [], 0.75)
+    assert (report.since, bob.token_share) == ("2024-10-04T00:00:00.000Z", 0.75)
+    assert [(row.team, row.requests) for row in report.teams] == [(None, 4)]
     assert (ann.requests, ann.done, ann.refused, ann.tokens_in, ann.mean_wait_s) == (3, 2, 1, 30, 1.5)
     assert store.report(0, NOW, "ann").users[0].tokens_in == 80
     store.add({}, NOW + 400 * 24 * HOUR_MS)

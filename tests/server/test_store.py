@@ -1,17 +1,23 @@
+import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 
 from yourturn.config.state import StateDir
 from yourturn.store.boosts import BoostStore
 from yourturn.store.database import open_database
 from yourturn.store.drains import DrainStore
+from yourturn.store.jobs import JobStore
 from yourturn.store.keys import KeyStore
-from yourturn.store.tables import metadata
+from yourturn.store.tables import drains, metadata
+from yourturn.store.writer import Writer
 from yourturn.types.errors import ConfigError
 from yourturn.types.keys import Key, KeyRequest
 from yourturn.types.names import digest
@@ -97,3 +103,35 @@ def test_threads_that_read_and_then_write_take_turns(state):
     with open_database(state) as database, ThreadPoolExecutor(4) as threads:
         list(threads.map(add_one, range(12)))
         assert len(DrainStore(database).load()) == 12
+
+
+def test_a_database_from_before_jobs_opens_with_what_it_had(state):
+    state.path.mkdir()
+    config, old = Config(), sa.create_engine(sa.URL.create("sqlite", database=str(state.database)))
+    config.set_main_option("script_location", "yourturn.store:migrations")
+    with old.begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0002")
+        connection.exec_driver_sql("INSERT INTO keys VALUES ('a', 'h1', 'u1', 0, 0, '2025-01-01')")
+        connection.exec_driver_sql("INSERT INTO drains VALUES ('http://engine')")
+    old.dispose()
+    with open_database(state) as database:
+        assert KeyStore(database).by_hash() == {"h1": Key(id="a", user="u1", created_at="2025-01-01")}
+        assert (DrainStore(database).load(), JobStore(database).open()) == ({"http://engine"}, [])
+
+
+async def test_neighbours_share_a_commit_and_one_that_does_not_fit_fails_alone(state):
+    def insert(text):
+        return writer.commit(lambda connection: connection.execute(sa.insert(drains).values(target=text)))
+
+    with open_database(state) as database:
+        writer, commits = Writer(database), []
+        sa.event.listen(database, "commit", commits.append)
+        await asyncio.gather(*map(insert, "abc"))
+        assert len(commits) == 1
+        with database.connect() as connection:
+            connection.exec_driver_sql("PRAGMA max_page_count = 1")  # As many as it has.
+        outcomes = await asyncio.gather(*map(insert, ["d", "secret" * 9999, "e"]), return_exceptions=True)
+        await writer.close()
+        assert outcomes[1].reason.code == "storage_full" and "secret" not in str(outcomes[1])
+        assert DrainStore(database).load() == set("abcde")

@@ -53,8 +53,9 @@ class Book:
         submission = self.open.get(wanted.submission)
         if submission is None:
             loaded = await self.read(self._load, wanted.submission, None if with_siblings else wanted.member)
-            submission = self.open.get(wanted.submission, loaded)
-        if submission is None or not submission.members or not whose.covers(submission.owner):
+            # One that is open only in the store has yet to be acknowledged.
+            submission = self.open.get(wanted.submission, loaded if loaded and loaded.ended else None)
+        if submission is None or not whose.covers(submission.owner):
             return None
         if wanted.member is None:
             return Entry.whole(submission)

@@ -66,7 +66,7 @@ class Desk:
 
     async def restore(self, submissions: Iterable[Submission]) -> None:
         """The server may have died between a job's bad end and the cancelling of those that awaited it."""
-        self._book.open = {submission.id: submission for submission in submissions}
+        self._book.open |= {submission.id: submission for submission in submissions}
         jobs = [job for one in self._book.open.values() for job in one.members.values() if not job.ended]
         for job in sorted(jobs, key=lambda job: job.arrived_at):
             self._scheduler.add(job, self._dispatcher.now())
@@ -108,14 +108,14 @@ class Desk:
                 async for job in in_slices(old)
             ]
             submission.joining = True  # So that the end of its other jobs does not close it.
+            self._book.open[submission.id] = submission
             try:
                 with self._counting(submission.owner.user, len(rows)):
                     await self._book.writer.commit(partial(stored.reopen, rows=rows))
                     await self._join(submission, rows, before)
             except Refused as refusal:
                 submission.joining = False
-                if submission.id in self._book.open:
-                    self._book.changed(submission.lead)
+                self._dispatcher.changed(submission.lead)
                 raise Refused(refusal.reason.code, f"The job was not retried. {refusal}") from None
         await asyncio.sleep(0)
         return Entry(submission, submission.members[old[0].index] if entry.job else None)

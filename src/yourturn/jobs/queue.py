@@ -112,7 +112,7 @@ class JobQueue:
     async def output(self, job: Member, skip: int, *, follow: bool) -> AsyncIterator[bytes]:
         """With `follow` it ends with the job, or with the server."""
         last = False
-        async for piece in _with_pauses(self.executor.log(job.id, follow=follow and not job.ended)):
+        async for piece in self.executor.log(job.id, follow=follow and not job.ended):
             if piece:
                 yield piece[skip:]
                 skip = max(0, skip - len(piece))
@@ -185,19 +185,6 @@ class JobQueue:
         if job.submission.request.attached:
             return await asyncio.to_thread(_descendants, self.leases.holders(job))
         return await self.executor.processes(attempt_of(job))
-
-
-async def _with_pauses(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    while True:
-        coming = asyncio.ensure_future(anext(pieces, None))
-        try:
-            while not (await asyncio.wait([coming], timeout=0.25))[0]:
-                yield b""
-        finally:
-            coming.cancel()
-        if (piece := coming.result()) is None:
-            return
-        yield piece
 
 
 def _descendants(pids: list[int]) -> set[int]:

@@ -19,13 +19,14 @@ from yourturn.types.units import show_duration, show_size
 LARGEST_ARRAY = 10_000
 
 _MIB = 1 << 20
-_YEAR_S = 365 * 86400.0
+_LONGEST_S = 3650 * 86400.0
 _LONGEST_TEXT = 131_071  # Linux's bound on one argument or variable.
 _LONGEST_PATH = 4095
+_LONGEST_ARRAY_TEXT = 4096
 _COMMAND_SHOWN = 4096
+_MOST_VARIABLES = 5000
 _MOST_AFTER = 200
 _COUNTS = {"gpus": (0, 4096), "cpus": (1, 1_000_000), "retries": (0, 1000)}
-_DURATIONS = {"time_s": 10 * _YEAR_S, "estimate_s": 10 * _YEAR_S, "max_wait_s": 10 * _YEAR_S}
 _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?", re.ASCII)
 _JOB_ID = re.compile(r"([1-9]\d{0,14})(?:_(0|[1-9]\d{0,8}))?", re.ASCII)
 
@@ -49,18 +50,19 @@ def parse_array(text: str) -> Array:
     """From the likes of `0-199%4`, `1,3,5` and `0-10:2`. Raises ValueError."""
     ranges, limited, limit = text.partition("%")
     malformed = ValueError(f"--array {text[:40]!r} is not like 0-199, 0-199%4, 1,3,5 or 0-10:2")
-    too_large = ValueError(f"an array has at most {LARGEST_ARRAY:,} jobs. Split it into several")
+    if len(text) > _LONGEST_ARRAY_TEXT:
+        raise ValueError(f"--array is over {_LONGEST_ARRAY_TEXT:,} characters. Use ranges, like 0-199")
     if limited and not re.fullmatch(r"[1-9]\d{0,8}", limit, re.ASCII):
         raise malformed
     indices: list[int] = []
-    for part in ranges.split(",", LARGEST_ARRAY):
+    for part in ranges.split(","):
         if not (match := _RANGE.fullmatch(part.strip())):
-            raise too_large if len(indices) >= LARGEST_ARRAY else malformed
+            raise malformed
         first, last, step = int(match[1]), int(match[2] or match[1]), int(match[3] or 1)
         if last < first or not step:
             raise ValueError(f"--array: {part!r} is empty. A range runs upwards, in steps of 1 or more")
         if len(indices) + len(more := range(first, last + 1, step)) > LARGEST_ARRAY:
-            raise too_large
+            raise ValueError(f"an array has at most {LARGEST_ARRAY:,} jobs. Split it into several")
         indices += more
     return Array(sorted(set(indices)), int(limit) if limited else None)
 
@@ -117,6 +119,8 @@ def _check_command(request: JobRequest) -> None:
         raise ValueError("the command holds a NUL, which no argument can")
     if max(map(len, map(str.encode, request.command))) > _LONGEST_TEXT:
         raise ValueError("an argument is over 128 KiB, which Linux does not allow. Put it in a file")
+    if len(request.env) > _MOST_VARIABLES:
+        raise ValueError(f"its environment has over {_MOST_VARIABLES:,} variables. Unset some")
     for name, value in request.env.items():
         if not name or "=" in name or "\0" in name:
             shown = name.partition("=")[0][:40]
@@ -134,10 +138,10 @@ def _check_amounts(request: JobRequest) -> None:
     for name, (least, most) in _COUNTS.items():
         if (count := getattr(request, name)) is not None and not least <= count <= most:
             raise ValueError(f"--{name} must be from {least} to {most:,}")
-    for name, longest in _DURATIONS.items():
-        if (seconds := getattr(request, name)) is not None and not 0 < seconds <= longest:
-            flag = name.removesuffix("_s").replace("_", "-")
-            raise ValueError(f"--{flag} must be more than 0, and at most {show_duration(longest)}")
+    durations = {"time": request.time_s, "estimate": request.estimate_s, "max-wait": request.max_wait_s}
+    for name, seconds in durations.items():
+        if seconds is not None and not 0 < seconds <= _LONGEST_S:
+            raise ValueError(f"--{name} must be more than 0, and at most {show_duration(_LONGEST_S)}")
     if not 0 <= request.grace_s <= 3600:
         raise ValueError("--grace must be from 0 to 1h, since others wait for that long")
     for name, size in (("vram", request.vram), ("mem", request.mem)):

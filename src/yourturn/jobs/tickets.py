@@ -25,7 +25,7 @@ def ticket_of(entry: Entry, now: float) -> TicketView:
         mem=request.mem,
         devices=list(job.devices),
         time_s=job.time_limit_s,
-        preemptible=job.preemptible and not request.attached,
+        preemptible=job.preemptible,
         preemptions=job.preemptions,
         attached=request.attached,
         after=request.after,

@@ -102,7 +102,7 @@ class Server:
             await self.gateway.first_look()
             await self._listen(runner)
             self.jobs.start()
-            for warning in self.jobs.warnings():
+            for warning in (*self.jobs.warnings(), *self._state.doubts()):
                 log.warning(warning)
             stack.callback(self._remove_local_files)
             await self._listen_locally(runner)
