@@ -28,7 +28,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 RETRY_S = 1.0
-_BATCH = 400
+_BATCH = 250
 
 
 class Book:

@@ -18,6 +18,7 @@ ACTIVE = (State.RUNNING, State.STOPPING)
 OPEN = (*ACTIVE, State.WAITING, State.HELD)
 BADLY_ENDED = (State.FAILED, State.CANCELLED, State.EXPIRED)
 
+_LEADING = (*OPEN, *BADLY_ENDED, State.DONE)
 _PROGRESS = Progress.__struct_fields__
 _progress_of = attrgetter(*_PROGRESS)
 
@@ -78,7 +79,7 @@ class Submission:
     @property
     def lead(self) -> Member:
         """The member that speaks for the whole. It has the state of the whole."""
-        return next(job for state in (*OPEN, *BADLY_ENDED, State.DONE) if (job := self.first(state)))
+        return next(iter(self._by_state[min(self._by_state, key=_LEADING.index)]))
 
     @property
     def ended(self) -> bool:

@@ -1,8 +1,11 @@
 """Describing and listing jobs, with what the scheduler expects of those that wait."""
 
 import asyncio
+import heapq
 import math
 import time
+from bisect import bisect_right
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -61,9 +64,12 @@ class Views:
     async def by_arrival(
         self, search: Search, array: Submission | None, after: int, limit: int
     ) -> list[Listed]:
-        entries = await self._matching(search, array)
-        later = sorted((entry for entry in entries if _cursor(entry, array) > after), key=_order)
-        found = await self._listed(later[:limit], array)
+        cursors = []
+        async for cursor, _ in self._matching(search, array, after):
+            cursors.append(cursor)
+            if len(cursors) == limit:
+                break
+        found = await self._listed(cursors, array)
         if not array and set(search.states).difference(OPEN):
             ended = await self._book.read(self._book.history.after, search, after, limit)
             found = sorted(_without_repeats(found, ended))
@@ -71,37 +77,43 @@ class Views:
 
     async def by_turn(self, search: Search, array: Submission | None, limit: int) -> tuple[list[Listed], int]:
         """The first in turn order, though not sorted so, and how many match in all."""
-        entries = await self._matching(search, array)
-        places: dict[object, float] = {}
+        positions: dict[int, float] = {}
         for position, job in enumerate(self._scheduler._line.in_order(max(limit, _FRONT))):
             assert isinstance(job, Member)
-            places.setdefault(job if array else job.submission, position)
-        ranked: list[tuple[int, float, int]] = []
-        async for entry in in_slices(entries):
-            state = entry.lead.state
-            place = places.get(entry.job if array else entry.submission, math.inf)
-            ranked.append((turn_of(state), place if state is State.WAITING else 0, len(ranked)))
-        found = await self._listed([entries[at] for *_, at in sorted(ranked)[:limit]], array)
-        total = len(entries)
+            if array in (None, job.submission):
+                positions.setdefault(job.index + 1 if array else job.submission.id, position)
+        ranked = [
+            (turn_of(state), positions.get(cursor, math.inf) if state is State.WAITING else 0, cursor)
+            async for cursor, state in self._matching(search, array, 0)
+        ]
+        found = await self._listed([cursor for *_, cursor in heapq.nsmallest(limit, ranked)], array)
+        total = len(ranked)
         if not array and set(search.states).difference(OPEN):
             ended, count = await self._book.read(self._book.history.latest, search, limit)
             found, total = _without_repeats(found, ended), total + count
         return found, total
 
-    async def _matching(self, search: Search, array: Submission | None) -> list[Entry]:
-        if array:
-            entries = (Entry(array, job) for job in list(array.members.values()))
-        else:
-            entries = (Entry.whole(submission) for submission in list(self._book.open.values()))
-        return [entry async for entry in in_slices(entries) if _matches(entry, search)]
+    async def _matching(
+        self, search: Search, array: Submission | None, after: int
+    ) -> AsyncIterator[tuple[int, State]]:
+        cursors = sorted([index + 1 for index in array.members] if array else self._book.open)
+        async for cursor in in_slices(cursors[bisect_right(cursors, after) :]):
+            entry = self._at(cursor, array)
+            if entry and (state := entry.lead.state) in search.states and _matches(entry.submission, search):
+                yield cursor, state
 
-    async def _listed(self, entries: list[Entry], array: Submission | None) -> list[Listed]:
+    async def _listed(self, cursors: list[int], array: Submission | None) -> list[Listed]:
         await self._foresee()
         return [
-            Listed(_cursor(entry, array), one.owner, one.submitted_at, self._describe(entry))
-            async for entry in in_slices(entries)
-            if (one := entry.submission)
+            Listed(cursor, entry.submission.owner, entry.submission.submitted_at, self._describe(entry))
+            async for cursor in in_slices(cursors)
+            if (entry := self._at(cursor, array))
         ]
+
+    def _at(self, cursor: int, array: Submission | None) -> Entry | None:
+        if array:
+            return Entry(array, array.members[cursor - 1])
+        return Entry.whole(submission) if (submission := self._book.open.get(cursor)) else None
 
     async def _foresee(self) -> None:
         async with self._foreseeing:
@@ -129,22 +141,13 @@ def turn_of(state: State) -> int:
     return 0 if state in ACTIVE else {State.WAITING: 1, State.HELD: 2}.get(state, 3)
 
 
-def _matches(entry: Entry, search: Search) -> bool:
-    owner = entry.submission.owner
+def _matches(submission: Submission, search: Search) -> bool:
+    owner = submission.owner
     return (
-        entry.lead.state in search.states
-        and search.whose.covers(owner)
+        search.whose.covers(owner)
         and search.user in (None, owner.user)
-        and search.names(entry.submission.request.name)
+        and search.names(submission.request.name)
     )
-
-
-def _cursor(entry: Entry, array: Submission | None) -> int:
-    return entry.lead.index + 1 if array else entry.submission.id
-
-
-def _order(entry: Entry) -> tuple[int, int]:
-    return entry.submission.id, entry.job.index if entry.job else 0
 
 
 def _without_repeats(found: list[Listed], ended: list[Ended]) -> list[Listed]:

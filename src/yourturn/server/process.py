@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from yourturn.config.source import Source
 from yourturn.config.state import StateDir
+from yourturn.server.collector import short_collections
 from yourturn.server.server import Server
 from yourturn.types.errors import ConfigError
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 _POLL_S = 0.5
 _OPEN_FILES = 65_536
+_MANY_JOBS = 500
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
@@ -56,8 +58,9 @@ async def serve(source: Source, state: StateDir, announce: Callable[[Server], No
         watching = (
             asyncio.create_task(_reload_on_change(server, source.file, loaded)) if source.file else None
         )
-        announce(server)
-        await stop.wait()
+        with short_collections(lambda: len(server.jobs.scheduler.open) > _MANY_JOBS):
+            announce(server)
+            await stop.wait()
         if watching:
             watching.cancel()
         log.info("Stopping once the running requests have finished. Signal again to stop now.")

@@ -72,7 +72,7 @@ class _Listing:
                 after_request = row.seq
             else:
                 after_job = row.cursor
-        views = [await self._view(row) for row in rows[:limit]]
+        views = [await self._view(row) async for row in in_slices(rows[:limit])]
         return TicketPage(views, f"{after_request}-{after_job}" if len(rows) > limit else None)
 
     async def by_turn(self) -> TicketPage:
@@ -81,7 +81,7 @@ class _Listing:
             jobs, total = await self._views.by_turn(self._search, self._array, self._limit)
         requests = list(self._requests(0))
         rows: list[Ticket | Listed] = [*jobs, *await self._likely_first(requests)]
-        found = [(await self._view(row), row.arrived_at) for row in rows]
+        found = [(await self._view(row), row.arrived_at) async for row in in_slices(rows)]
         found.sort(key=lambda pair: _turn(*pair))
         return TicketPage([view for view, _ in found[: self._limit]], total=total + len(requests))
 
