@@ -304,3 +304,17 @@ async def test_replies_about_jobs_match_the_openapi_document(lab):
         described = document["paths"][f"/api/v1{path}"][method]["responses"][str(reply.status_code)]
         schema = described["content"]["application/json"]["schema"] | {"components": document["components"]}
         jsonschema.validate(json.loads(reply.text), schema)
+
+
+async def test_requests_and_jobs_are_listed_and_counted_together(serve, engine):
+    gateway = await serve(jobs={"devices": []})
+    await (await gateway.post(user=ME)).read()
+    await gateway.admin.wait((await gateway.admin.submit(["true"])).id)
+    await (await gateway.post(user=ME, headers={"X-Request-Id": "2"})).read()
+    kinds, after = [], ""
+    while after is not None:
+        page = await (await gateway.get(f"/api/v1/tickets?state=all&limit=1&after={after}")).json()
+        kinds, after = kinds + [ticket["kind"] for ticket in page["tickets"]], page["next"]
+    assert kinds == ["request", "job", "request"]
+    assert (await gateway.admin.wait("2")).kind == "request"
+    assert [(row.requests, row.jobs) for row in (await gateway.admin.usage()).users] == [(2, 1)]

@@ -11,6 +11,9 @@ from tests.support.jobs import ME
 from yourturn import Refused
 from yourturn.jobs.executors.base import Attempt
 from yourturn.store import jobs as stored
+from yourturn.store.job_history import Whose
+from yourturn.store.jobs import Owner
+from yourturn.types.jobs import JobRequest
 
 
 @contextmanager
@@ -82,7 +85,7 @@ async def test_a_dependent_whose_cancelling_was_not_saved_does_not_start(lab, mo
 
 
 async def test_holds_drains_boosts_run_times_and_use_outlive_a_restart(new_lab):
-    lab = await new_lab(defaults={"boosts": "2/30d"}, jobs={"policy": "score"})
+    lab = await new_lab(defaults={"boosts": "2/30d"})
     await lab.client.wait(await lab.submit(name="train"))
     await lab.client.drain("0")
     held, boosted = await lab.submit(), await lab.submit(name="train")
@@ -92,8 +95,10 @@ async def test_holds_drains_boosts_run_times_and_use_outlive_a_restart(new_lab):
     after, status = await lab.client.ticket(boosted), await lab.client.status()
     assert (after.tier, after.boosted, status.users[0].boosts_left) == ("interactive", True, 1)
     assert after.job.expected_s == pytest.approx(before.job.expected_s, abs=0.001)
-    assert lab.jobs.book.history.charges(0)[0][:2] == (ME, None)
     assert (status.gpus[0].state, status.jobs.held) == ("drained", 1)
+    mine = await lab.submit()
+    newcomer = await lab.jobs.desk.submit(JobRequest(command=["true"], gpus=1), Owner("u2", ME), Whose())
+    assert [(await lab.client.ticket(job)).position for job in (boosted, newcomer.id, mine)] == [1, 2, 3]
 
 
 async def test_old_jobs_are_dropped_with_their_files_and_their_ids_are_not_used_again(lab):

@@ -1,5 +1,6 @@
 """The `yourturn` command. Its verbs import the server only when they run it, so the rest start quickly."""
 
+import io
 import sys
 
 
@@ -7,6 +8,8 @@ def main() -> None:
     from yourturn.cli.render import tell
     from yourturn.types.errors import Unreachable, YourturnError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that its encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if not _list_quickly(sys.argv[1:]):
             from yourturn.cli.app import app

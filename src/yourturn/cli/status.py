@@ -54,11 +54,9 @@ def _coverage(line: Status | JobsStatus) -> str:
 
 def _print_gpus(gpus: list[GpuStatus]) -> None:
     if not gpus:
-        print("There is no GPU for jobs, so they run on the CPU. To try cards: yourturn serve --fake-gpus 4")
+        print("There is no GPU for jobs. `yourturn serve --fake-gpus 4` pretends some.")
         return
     print_table(["GPU", "TYPE", "STATE", "USED/BOOKED/TOTAL GiB", "LOAD", "JOBS", "USERS"], map(_gpu, gpus))
-    if any(gpu.fake for gpu in gpus):
-        print("These GPUs are fake (--fake-gpus): jobs take turns at them, and run on the CPU.")
 
 
 def _print_users(now: Status) -> None:

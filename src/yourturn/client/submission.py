@@ -14,7 +14,10 @@ from yourturn.types.units import parse_duration, parse_size
 T = TypeVar("T")
 
 # A job that submits another must not pass on who it is.
-_OF_A_JOB = ("YOURTURN_JOB_ID", "YOURTURN_ATTEMPT", "YOURTURN_ARRAY_INDEX", "YOURTURN_CHECKPOINT_DIR")
+_OF_A_JOB = {
+    f"YOURTURN_{name}"
+    for name in ("JOB_ID", "ATTEMPT", "ARRAY_INDEX", "CHECKPOINT_DIR", "FINISHED_FILE", "SIGNAL")
+}
 _USUAL = JobRequest(command=[])
 
 

@@ -101,7 +101,7 @@ class Desk:
             submission, old = entry.submission, _to_retry(entry)
             if not await self._book.flush(old):
                 raise Refused(Code.STORAGE_FULL, f"The job was not retried. {self._book.trouble}")
-            before = await self._predecessors(submission.request, Whose())
+            before = await self._predecessors(submission.request, Whose(), may_be_gone=True)
             like = self._admit(submission, old[0].index, len(old)).row(new=True)
             rows = [
                 like._replace(member=job.index, attempts=job.attempts, progress=job.progress_kept())
@@ -143,12 +143,15 @@ class Desk:
                 self._dispatcher.changed(submission.lead)
             self._dispatcher.nudge()
 
-    async def _predecessors(self, request: JobRequest, whose: Whose) -> list[Entry]:
+    async def _predecessors(
+        self, request: JobRequest, whose: Whose, *, may_be_gone: bool = False
+    ) -> list[Entry]:
         found = []
         for job_id in request.after:
-            if not (entry := await self._book.find(job_id, whose)):
+            if entry := await self._book.find(job_id, whose):
+                found.append(entry)
+            elif not may_be_gone:
                 raise Refused(Code.BAD_REQUEST, f"Bad --after. {no_such_job(job_id)}")
-            found.append(entry)
         if doom := _doom(found):
             raise Refused(doom.code, f"{doom.message} Retry that one first.")
         return found

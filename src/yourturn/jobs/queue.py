@@ -36,7 +36,7 @@ from yourturn.types.tickets import LeaseUpdate, State
 _HALF_LIVES = 10  # Use that is older counts for a thousandth.
 _TIDY_S = 600.0
 _LEASE_BEAT_S = 1.5
-_DROPPED_AT_ONCE = 100
+_DROPPED_AT_ONCE = 10  # A retry waits for that many.
 
 
 class JobQueue:

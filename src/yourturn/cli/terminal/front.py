@@ -39,7 +39,7 @@ def attach(command: list[str], options: JobOptions, state_dir: Path | None) -> i
     passed_on = {number for number in processes.ENDING if signal.getsignal(number) != signal.SIG_IGN}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, signal.SIGTTOU, *passed_on})
-    processes.adopt_orphans()
+    tree.adopt_orphans()
     with _terminal() as repairs:
         keeper = _fork(Keeper(command, lease))
         while (code := processes.reap().get(keeper)) is None:

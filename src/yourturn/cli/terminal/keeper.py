@@ -13,6 +13,7 @@ from yourturn.cli.render import tell
 from yourturn.cli.terminal import processes
 from yourturn.cli.terminal.lease import Lease
 from yourturn.client.submission import own_environment
+from yourturn.jobs.supervisor import tree
 from yourturn.types.errors import Unreachable
 from yourturn.types.tickets import State
 from yourturn.types.units import counted, show_duration
@@ -39,8 +40,8 @@ class Keeper:
     def run(self) -> int:
         signal.pthread_sigmask(signal.SIG_BLOCK, _EVENTS)
         os.setpgid(0, 0)
-        processes.adopt_orphans()
-        processes.signal_on_parents_death(signal.SIGTERM)
+        tree.adopt_orphans()
+        tree.signal_on_parents_death(signal.SIGTERM)
         if os.getppid() != self._front:
             signal.raise_signal(signal.SIGTERM)
         self._lease.hold(lambda: os.kill(os.getpid(), _LEASE_CHANGED))
@@ -147,7 +148,7 @@ def _next_event(deadline: float) -> int | None:
 
 
 def _prepare() -> None:
-    processes.signal_on_parents_death(signal.SIGHUP)  # For when the front and the keeper are both killed.
+    tree.signal_on_parents_death(signal.SIGHUP)  # For when the front and the keeper are both killed.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 

@@ -1,6 +1,5 @@
 """The processes below this one. It must have SIGCHLD blocked."""
 
-import ctypes
 import os
 import signal
 import time
@@ -12,14 +11,6 @@ ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 
 _KILLING_S = 10.0
 _LOOK_AGAIN_S = 0.1
-
-
-def adopt_orphans() -> None:
-    ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
-
-
-def signal_on_parents_death(number: int) -> None:
-    ctypes.CDLL(None).prctl(1, number, 0, 0, 0)
 
 
 def reap() -> dict[int, int]:

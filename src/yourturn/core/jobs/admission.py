@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from yourturn.core.jobs.job import Job
-from yourturn.core.jobs.layout import Layout, each
+from yourturn.core.jobs.layout import each
 from yourturn.core.jobs.pool import Pool
-from yourturn.core.jobs.room import Room
 from yourturn.core.jobs.words import show_gpus, show_kept, show_mib, subject
 from yourturn.core.rules import Holder, Rules
 from yourturn.types.reasons import Code, Reason
@@ -15,7 +14,7 @@ from yourturn.types.units import counted, show_duration
 
 def why_never(job: Job, pool: Pool) -> Reason | None:
     """A card that is drained, unhealthy or in use may come back, so it counts."""
-    if cause := too_large(job, pool.layout) or _against_rules(job, pool):
+    if cause := too_large(job, pool) or _against_rules(job, pool):
         return Reason(Code.NEVER_FITS, f"This job can never start: {cause}.")
     return None
 
@@ -34,9 +33,9 @@ def why_full(job: Job, count: int, waiting: Mapping[Holder | None, int], rules: 
     return None
 
 
-def too_large(job: Job, layout: Layout) -> str | None:
-    needs, room = job.needs, Room(layout)
-    if room.place(needs, layout.all):
+def too_large(job: Job, pool: Pool) -> str | None:
+    needs, layout = job.needs, pool.layout
+    if pool.has_place(needs, layout.all):
         return None
     if needs.gpus and not layout.all:
         return (
@@ -81,7 +80,7 @@ def _against_rules(job: Job, pool: Pool) -> str | None:
     if limit := empty.limit(job):
         whose = "your" if limit.holder.kind == "user" else f"team {limit.holder.name}'s"
         return f"it needs {show_gpus(job.milli_gpus)}, and {whose} limit is {limit.most / 1000:g} (max_gpus)"
-    if not empty.fit(job, pool.layout.all):
+    if not pool.could_run(job, pool.layout.all):
         return (
             f"it needs {show_gpus(job.milli_gpus)}, and of the {pool.size}, {show_kept(empty.kept_from(job))}"
         )

@@ -41,7 +41,7 @@ class Explainer:
 
     def why(self, job: Job, position: int) -> Reason:
         pool = self._pool
-        if not pool.has_place(job.needs):
+        if not pool.has_place(job.needs, pool.usable):
             return self._unavailable(job)
         if limit := pool.board.limit(job):
             return _at_limit(job, limit)
@@ -65,7 +65,7 @@ class Explainer:
 
     def _unavailable(self, job: Job) -> Reason:
         pool = self._pool
-        if cause := too_large(job, pool.layout):
+        if cause := too_large(job, pool):
             return Reason(Code.GPUS_UNAVAILABLE, f"The pool has shrunk: {cause}. Cancel it, or ask an admin.")
         reach = pool.layout.reach(job.needs)
         usable = (reach & pool.usable).bit_count()

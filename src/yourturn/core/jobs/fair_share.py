@@ -91,9 +91,9 @@ class FairShare(Fair):
         """The use of this ticket's user has changed. It may be waiting in another tier, or running."""
         account = self._root
         for share in ticket.shares:
-            if share.name not in account.children:
+            if not (child := account.children.get(share.name)) or not child.waiting:
                 break
-            account = account.children[share.name]
+            account = child
             self._lift(account)
         self._refile(account)
 

@@ -85,7 +85,7 @@ class Forecasts:
         """The line may change between slices."""
         order = line.in_order(_DEPTH)
         yield
-        jobs = [job for job in order if job in line.waiting and pool.could_run(job)]
+        jobs = [job for job in order if job in line.waiting and pool.could_run(job, pool.usable)]
         waits_s: dict[float, dict[Job, float]] = {_USUAL: {}, _LONG: {}}
         for quantile, found in waits_s.items():
             for front in _fronts(jobs, pool):

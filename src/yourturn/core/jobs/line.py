@@ -117,7 +117,7 @@ class JobLine(Order[Job]):
         return FairShare(self._context, self.use) if self.rules.policy == "fair" else super()._new_policy()
 
     def _meter(self, job: Job, sign: int, ago_s: float) -> None:
-        accounts, gpus = [share.name for share in job.shares[:-1]], sign * gpus_charged(job.milli_gpus)
+        accounts, gpus = [share.name for share in job.shares], sign * gpus_charged(job.milli_gpus)
         self.use.run(accounts, gpus)
         self.use.add(accounts, gpus * ago_s, ago_s / 2)
         self._recount(job)

@@ -35,20 +35,23 @@ class Lobby:
     def classify(self, job: Job) -> None:
         """Work out where a job belongs. Once it is open, only `file` may do so."""
         rules = self.line.rules
-        job.team, job.shares = rules.user(job.user).team, rules.shares(job.user, None)
+        job.team, job.shares = rules.user(job.user).team, rules.shares(job.user, None)[:-1]
         job.tier, job.standing = tiers_of(job, rules)
         job.milli_gpus = self._pool.layout.milli_gpus(job.needs)
         job.lane = self.line.lane(job)
         lane = [Holder("lane", job.lane)] if job.lane else []
         job.holders = (*(holder for holder, _ in rules.limits(job.user)), Holder("tier", job.tier), *lane)
 
-    def enter(self, job: Job, open_ids: Container[str], now: float) -> None:
+    def enter(self, job: Job, open_ids: Container[str]) -> None:
+        """`seat` must follow, unless it starts at once."""
         self.classify(job)
         set_deadline(job, self.line.rules)
         if job.has_deadline and job.state in _UNSTARTED and not job.has_run:
             self._deadlines.add(job)
         self.gates.add(job, open_ids)
         self._count(job, +1)
+
+    def seat(self, job: Job) -> None:
         if self.gates.lets_in(job):
             self.line.add(job)
 
@@ -69,8 +72,7 @@ class Lobby:
             self._count(job, -1)
             self.classify(job)
             self._count(job, +1)
-        if self.gates.lets_in(job):
-            self.line.add(job)
+        self.seat(job)
 
     def close(self, job: Job) -> list[Job]:
         """Returns the jobs that can never start now."""
@@ -80,7 +82,8 @@ class Lobby:
     @contextmanager
     def trying(self, job: Job, open_ids: Container[str], now: float) -> Iterator[None]:
         """Hold a job for as long as it takes to see where it would stand."""
-        self.enter(job, open_ids, now)
+        self.enter(job, open_ids)
+        self.seat(job)
         try:
             yield
         finally:

@@ -10,6 +10,7 @@ should end in time or can run beside it (EASY backfill: Lifka, JSSPP 1995). Ther
 
 import math
 from collections.abc import Hashable, Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class Preempt(NamedTuple):
 
 
 class Plan:
-    """After any move, a plan is out of date."""
+    """After any move, a plan is out of date. One that found none stands until something changes."""
 
     def __init__(self, line: JobLine, pool: Pool, run_times: RunTimes, now: float) -> None:
         self.claims: list[Claim] = []
@@ -50,6 +51,7 @@ class Plan:
         self._line, self._pool, self._run_times, self._now = line, pool, run_times, now
         self._rules = pool.board.rules
         self._claimed = 0
+        self._shut: set[str] = set()  # Accounts with a job that is over their limit.
         self._full_lanes: set[str | None] = set()
         self._misfits: set[Hashable] = set()
         self._eviction = Eviction(pool, now)
@@ -59,17 +61,31 @@ class Plan:
         policies, board = self._line.policies, self._pool.board
         tiers = [tier for tier in self._line.tiers() if tier in policies]
         tiers.sort(key=lambda tier: not (tier in self._rules.reserves and board.owed_to(tier)))
-        shut: set[str] = set()
         for tier in tiers:
             groups = list(policies[tier].groups)
             cardless = [group for group in groups if not _shape(group).gpus]  # No GPU limit shuts them out.
             for job in chain(
-                self._walk(policies[tier], groups, shut), self._walk(policies[tier], cardless, set())
+                self._walk(policies[tier], groups, self._shut), self._walk(policies[tier], cardless, set())
             ):
                 if job not in self.heirs and (move := self._consider(job)):
                     return move
         self.stale_at = min(self.stale_at, self._eviction.more_at)
         return None
+
+    def slip_in(self, job: Job, now: float) -> Place | None:
+        """Where a job that has just come can start without changing this plan, so that it need not queue."""
+        pool = self._pool
+        if now >= self.stale_at or self._eviction.board is not pool.board or job.lane in self._full_lanes:
+            return None
+        if any(share.name in self._shut for share in job.shares) or pool.board.limit(job):
+            return None
+        if now > self._now + _SOONEST_S:
+            self._now, self.claims = now, [claim.renewed(now) for claim in self.claims]
+        claims = self._in_way_of(job, now)
+        if place := self._fit(job, claims, pool.board):
+            for board in _boards(claims):
+                board.book(job, place)
+        return place
 
     def _walk(self, policy: Policy, groups: list[Group], shut: set[str]) -> Iterator[Job]:
         """In order, but never through groups or accounts of which no job could start."""
@@ -93,7 +109,7 @@ class Plan:
         if group.lane in self._full_lanes:
             return False
         if pool.layout.reach(shape) & ~self._claimed:
-            return pool.has_place(shape)
+            return pool.has_place(shape, pool.usable)
         return self._rules.jobs.backfill and bool(
             self._eviction.at_most(group.tier).room.place(shape, pool.usable)
         )
@@ -113,46 +129,49 @@ class Plan:
             self._misfits.add(alike)
         if (
             alike not in self._misfits
-            and (trial := (alike, claims := self._in_way_of(job))) not in self._misfits
+            and (trial := (alike, claims := self._in_way_of(job, self._now))) not in self._misfits
         ):
             if (move := self._try(job, claims)) or job in self.heirs:
                 return move
             self._misfits.add(trial)
-        if (reach := pool.layout.reach(job.needs)) & ~self._claimed and pool.could_run(job):
+        if (reach := pool.layout.reach(job.needs)) & ~self._claimed and pool.could_run(job, pool.usable):
             self.claims.append(Claim(job, self._claimed, pool, self._run_times, self._now))
             self._claimed |= reach
         return None
 
-    def _in_way_of(self, job: Job) -> tuple[Claim, ...]:
+    def _in_way_of(self, job: Job, now: float) -> tuple[Claim, ...]:
         """The claims whose cards it might still hold when their time comes."""
         left_s, found = self._run_times.expected_s(job), []
         for claim in self.claims:
             if reservation := claim.reservation:
-                self.stale_at = min(self.stale_at, max(reservation.at, self._now + _SOONEST_S))
-                gone_at = self._now + gone_after_s(job, left_s, 0.0, claim.job, self._rules)
+                self.stale_at = min(self.stale_at, max(reservation.at, now + _SOONEST_S))
+                gone_at = now + gone_after_s(job, left_s, 0.0, claim.job, self._rules)
                 if gone_at > reservation.at or claim.strict:
                     found.append(claim)
         return tuple(found)
 
     def _try(self, job: Job, claims: tuple[Claim, ...]) -> Start | Preempt | None:
         pool, eviction = self._pool, self._eviction
-        boards = [claim.reservation.board for claim in claims if claim.reservation]
-        barred = sum(claim.cards for claim in claims if claim.strict)
-        promised = [eviction.board] if self.heirs else []
-        if not pool.layout.reach(job.needs) & ~barred or any(board.limit(job) for board in boards + promised):
-            return None
-
-        def fit(board: Board, *also: Board) -> Place | None:
-            return board.fit(job, pool.usable, *boards, *also, but=barred)
-
-        if place := fit(pool.board, *promised):
+        if place := self._fit(job, claims, pool.board, *([eviction.board] if self.heirs else [])):
             return Start(job, place)
-        if eviction.board is not pool.board and (place := fit(eviction.board)):
+        if eviction.board is not pool.board and (place := self._fit(job, claims, eviction.board)):
             eviction.promise(job, place)
             self.heirs.add(job)
-        elif victims := eviction.cheapest(job.tier, fit):
+        elif victims := eviction.cheapest(job.tier, partial(self._fit, job, claims)):
             return Preempt(job, victims)
         return None
+
+    def _fit(self, job: Job, claims: tuple[Claim, ...], board: Board, *also: Board) -> Place | None:
+        boards, barred = [*also, *_boards(claims)], sum(claim.cards for claim in claims if claim.strict)
+        if not self._pool.layout.reach(job.needs) & ~barred or any(
+            each.limit(job) for each in [board, *boards]
+        ):
+            return None
+        return board.fit(job, self._pool.usable, *boards, but=barred)
+
+
+def _boards(claims: tuple[Claim, ...]) -> list[Board]:
+    return [claim.reservation.board for claim in claims if claim.reservation]
 
 
 def _shape(group: Group) -> Needs:

@@ -1,14 +1,13 @@
 """The cards as they are now: which can be used, and which jobs hold them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from yourturn.core.jobs.board import Board
 from yourturn.core.jobs.job import Job, Needs, Node
 from yourturn.core.jobs.layout import Layout, Place
 from yourturn.core.jobs.room import Room
 from yourturn.core.rules import Rules
-
-_MOST_REMEMBERED = 4096
 
 
 class Pool:
@@ -20,7 +19,7 @@ class Pool:
         self.drained: set[str] = set()
         self.troubles: dict[str, str] = {}
         self.usable = 0
-        self._places: dict[Needs, bool] = {}
+        self.set_nodes(())
 
     @property
     def size(self) -> int:
@@ -32,6 +31,7 @@ class Pool:
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         """A job whose card has gone runs on, and has it again if it returns."""
         self.layout = Layout(nodes)
+        self._place_when_empty = lru_cache(1024)(Room(self.layout).place)
         running, self.running, self.board = self.running, {}, self.empty()
         for job in running:
             self.book(job, self.layout.place(job.bookings))
@@ -40,20 +40,15 @@ class Pool:
     def review(self) -> None:
         """Call it after changing `drained` or `troubles`."""
         self.usable = self.layout.all & ~self.layout.find(self.drained | self.troubles.keys())
-        self._places.clear()
 
-    def has_place(self, needs: Needs) -> bool:
+    def has_place(self, needs: Needs, within: int) -> bool:
         """Once every job has ended."""
-        if needs not in self._places:
-            if len(self._places) > _MOST_REMEMBERED:
-                self._places.clear()
-            self._places[needs] = bool(Room(self.layout).place(needs, self.usable))
-        return self._places[needs]
+        return self._place_when_empty(needs, within) is not None
 
-    def could_run(self, job: Job) -> bool:
+    def could_run(self, job: Job, within: int) -> bool:
         """The same, within the reserves."""
         reserves = self.board.rules.reserves or self.board.rules.reserved_gpus
-        return self.has_place(job.needs) and (not reserves or bool(self.empty().fit(job, self.usable)))
+        return self.has_place(job.needs, within) and (not reserves or bool(self.empty().fit(job, within)))
 
     def book(self, job: Job, place: Place) -> None:
         self.running[job] = place

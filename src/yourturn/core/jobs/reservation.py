@@ -58,6 +58,9 @@ class Claim:
         if job.blocked_at is None:
             job.blocked_at = now
 
+    def renewed(self, now: float) -> "Claim":
+        return Claim(self.job, self._but, self._pool, self._run_times, now)
+
     @cached_property
     def reservation(self) -> Reservation | None:
         return reserve(self.job, self._pool, self._run_times, self._now, self._but)

@@ -51,14 +51,21 @@ class Room:
         free = self.free & within
         if free.bit_count() < needs.gpus * needs.nodes:
             return None
+        gpus = needs.gpus
         fits = [
-            ((cards & free & last).bit_count(), count, node, cards & free)
+            ((left & last).bit_count(), left.bit_count(), node, left)
             for node, cards in self.layout.options(needs)
-            if (count := (cards & free).bit_count()) >= needs.gpus and self._has_beside(node, needs)
+            if ((left := cards & free) or not gpus) and left.bit_count() >= gpus
         ]
+        if needs.cpus or needs.mem_mib:
+            fits = [fit for fit in fits if self._has_beside(fit[2], needs)]
+        if len(fits) < needs.nodes:
+            return None
         chosen: dict[int, int] = {}
-        for _, _, node, cards in sorted(fits):
-            chosen.setdefault(node, sum(islice(chain(each(cards & ~last), each(cards & last)), needs.gpus)))
+        for _, count, node, cards in sorted(fits):
+            if count > gpus:
+                cards = sum(islice(chain(each(cards & ~last), each(cards & last)), gpus))
+            chosen.setdefault(node, cards)
             if len(chosen) == needs.nodes:
                 return Place(sum(chosen.values()), tuple(sorted(chosen)))
         return None

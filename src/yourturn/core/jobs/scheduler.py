@@ -50,12 +50,14 @@ class JobScheduler:
         self._counter = itertools.count(1)
         self._changed: dict[Job, None] = {}
         self._plan: Plan | None = None  # The last that found nothing to do, until something changes.
+        self._newcomer: Job | None = None  # The only change since that plan. It is not in the line yet.
         self._explainer: Explainer | None = None
         self._foreseen: tuple[Plan | None, float] = None, -math.inf
 
     # What the operator and the machines report.
 
     def configure(self, rules: Rules, now: float) -> None:
+        self._touch(now)
         self.rules = self.pool.board.rules = rules.for_jobs()
         self._line.configure(self.rules)
         self._review(now)
@@ -101,10 +103,15 @@ class JobScheduler:
 
     def add(self, job: Job, now: float) -> None:
         """One that has been admitted, perhaps before a restart."""
+        plan = None if self._newcomer else self._plan
         self._touch(now)
         job.seq = next(self._counter)
-        self._lobby.enter(job, self.open, now)
+        self._lobby.enter(job, self.open)
         self.open[job.id] = job
+        if plan and job.state is State.WAITING and not (job.after or job.array):
+            self._plan, self._newcomer = plan, job
+        else:
+            self._lobby.seat(job)
         if job.state in (State.RUNNING, State.STOPPING):
             self.pool.book(job, self.pool.layout.place(job.bookings))
             self._line.start(job, now)
@@ -148,14 +155,16 @@ class JobScheduler:
 
     def boost(self, job: Job, now: float) -> None:
         """Spend one of its user's credits to move a waiting job up a tier, or raise Refused."""
-        self.credits.boost(job, self.rules, now)
         self._touch(now)
+        self.credits.boost(job, self.rules, now)
         self._lobby.file(job, now)
         self._changed[job] = None
 
     def advance(self, now: float) -> list[Job]:
         """Do what is due, or as much of it as takes a few milliseconds."""
         self._line.move_to(now)
+        if self._newcomer:
+            self._welcome(self._newcomer, now)
         if self._lobby.due_at <= now:
             self._plan = None
             for job in self._lobby.overdue(now):
@@ -171,7 +180,7 @@ class JobScheduler:
 
     @property
     def due_at(self) -> float:
-        if self._plan is None or self._changed:
+        if self._plan is None or self._changed or self._newcomer:
             return -math.inf
         return min(self._plan.stale_at, self._lobby.due_at, self._idleness.due_at(self.pool))
 
@@ -235,6 +244,13 @@ class JobScheduler:
         return self._lobby.tally
 
     # The moves between states.
+
+    def _welcome(self, job: Job, now: float) -> None:
+        if (plan := self._plan) and (place := plan.slip_in(job, now)):
+            self._start(job, place, now)
+            self._plan, self._newcomer, self._explainer = plan, None, None
+        else:
+            self._touch(now)
 
     def _dispatch(self, now: float) -> None:
         self._plan = self._explainer = None
@@ -305,5 +321,8 @@ class JobScheduler:
         self._lobby.review(self.open.values())
 
     def _touch(self, now: float) -> None:
+        """Something is about to change."""
         self._line.move_to(now)
-        self._plan = None
+        if self._newcomer:
+            self._lobby.seat(self._newcomer)
+        self._plan = self._newcomer = None

@@ -29,7 +29,10 @@ class Launch:
 
 
 class Executor(ABC):
-    """Attempts outlive the server. Every method is safe to repeat, and none blocks the event loop."""
+    """Attempts outlive the server. Every method is safe to repeat, and none blocks the event loop.
+
+    `OSError` means a shortage that may pass, such as a full disk: repeat the call later.
+    """
 
     @abstractmethod
     async def start(self, launch: Launch) -> None:
@@ -40,11 +43,14 @@ class Executor(ABC):
 
     @abstractmethod
     async def wait(self, attempt: Attempt) -> Ending:
-        """Return once no process of the attempt is left. It may have been started by an earlier server."""
+        """Return once no process of the attempt is left. It may have been started by an earlier server.
+
+        One that was neither started nor stopped is lost, and will not be started.
+        """
 
     @abstractmethod
     async def stop(self, attempt: Attempt, *, preempt: bool) -> None:
-        """Have its main process signalled, and all of it killed after the grace."""
+        """Have its main process signalled and all of it killed after the grace, or keep it from starting."""
 
     @abstractmethod
     def log(self, job_id: str, *, follow: bool) -> AsyncIterator[bytes]:

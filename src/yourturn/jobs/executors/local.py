@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from subprocess import Popen
+from subprocess import Popen, TimeoutExpired
 from typing import TypeVar
 
 import psutil
@@ -28,7 +28,6 @@ from yourturn.jobs.supervisor.files import JobFolder, Plan, Record, boot_id
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-RETRY_S = 1.0
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM}
 _TORCHRUN = re.compile(r"\btorchrun\b|\btorch\.distributed\.(run|launch)\b|\baccelerate launch\b")
 _TORCHRUN_WAITS_S = 30
@@ -39,10 +38,9 @@ class LocalExecutor(Executor):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
-        # One thread takes the locks, in the order of the calls. It alone touches the three tables below.
+        # One thread takes the locks, in the order of the calls. It alone touches the two tables below.
         self._thread = ThreadPoolExecutor(1, "executor")
         self._children: dict[Attempt, Popen[bytes]] = {}
-        self._put_off: dict[Attempt, Launch] = {}
         self._never_ran: dict[Attempt, Record] = {}
         self._removing = asyncio.Lock()
 
@@ -50,26 +48,18 @@ class LocalExecutor(Executor):
         await self._in_turn(self._start, launch)
 
     async def wait(self, attempt: Attempt) -> Ending:
-        supervised = self._supervised(attempt)
         last_words = ""
-        while True:
-            try:
-                if record := await self._in_turn(self._look, attempt):
-                    return await self._ending(attempt, record, last_words)
-                last_words += await supervised.gone()
-            except OSError as error:
-                if error.errno not in _SHORTAGES:
-                    raise
-                await asyncio.sleep(RETRY_S)
+        while (record := await self._in_turn(self._look, attempt)) is None:
+            last_words += await self._supervised(attempt).gone()
+        if last_words:
+            log.error("The supervisor of job %s failed:\n%s", attempt.job_id, last_words.rstrip())
+        ending = await _ending(record)
+        # Only whether it is there: the job decides what that name leads to.
+        finished = self._job_folder(attempt.job_id).finished(attempt.number)
+        return ending._replace(said_finished=await self._in_turn(os.path.lexists, finished))
 
     async def stop(self, attempt: Attempt, *, preempt: bool) -> None:
-        while True:
-            try:
-                return await self._in_turn(self._stop, attempt, preempt)
-            except OSError as error:
-                if error.errno not in _SHORTAGES:
-                    raise
-                await asyncio.sleep(RETRY_S)
+        await self._in_turn(self._stop, attempt, preempt)
 
     def log(self, job_id: str, *, follow: bool) -> AsyncIterator[bytes]:
         return read_log(self._job_folder(job_id).log, follow=follow)
@@ -85,68 +75,46 @@ class LocalExecutor(Executor):
 
     def _start(self, launch: Launch) -> None:
         attempt = launch.attempt
-        if attempt in self._never_ran:
-            return
         supervised = self._supervised(attempt)
         try:
-            if child := supervised.start(_plan(launch, supervised.folder)):
+            if attempt not in self._never_ran and (
+                child := supervised.start(_plan(launch, supervised.folder))
+            ):
                 self._children[attempt] = child
         except OSError as error:
-            if error.errno in _SHORTAGES:  # Failing it would fail every waiting job in turn.
-                if attempt not in self._put_off:
-                    log.warning("Job %s will start once there is room: %s.", attempt.job_id, error)
-                self._put_off[attempt] = launch
-                return
-            self._rule_out(attempt, Cause.CANNOT_START, 126, f"its supervisor could not be started: {error}")
-        self._put_off.pop(attempt, None)
+            if (
+                error.errno in _SHORTAGES
+            ):  # To fail this job for it would be to fail each waiting job in turn.
+                raise
+            self._rule_out(attempt, Cause.CANNOT_START, f"its supervisor could not be started: {error}")
 
     def _stop(self, attempt: Attempt, preempt: bool) -> None:
         if not self._supervised(attempt).order(preempt=preempt):
-            self._put_off.pop(attempt, None)
             self._rule_out(attempt, Cause.STOPPED)
 
     def _look(self, attempt: Attempt) -> Record | None:
         """Its record, once no supervisor has it or ever will."""
-        if launch := self._put_off.get(attempt):
-            self._start(launch)
-            if attempt in self._put_off:
-                raise OSError(errno.ENOSPC, "no room to start")
         if attempt in self._never_ran:
             return self._never_ran[attempt]
         if (record := self._supervised(attempt).record()) is None:
             return None
         if child := self._children.pop(attempt, None):
-            child.wait()
+            with suppress(TimeoutExpired):
+                child.wait(1)
         if record.blank:
-            self._rule_out(attempt, Cause.LOST, detail="its supervisor ended before starting it")
+            self._rule_out(attempt, Cause.LOST, "no supervisor got as far as starting it")
         return self._never_ran.get(attempt, record)
 
-    def _rule_out(
-        self, attempt: Attempt, cause: Cause, code: int | None = None, detail: str | None = None
-    ) -> None:
+    def _rule_out(self, attempt: Attempt, cause: Cause, detail: str | None = None) -> None:
         """End an attempt if it has not been started, so that it never is."""
         supervised = self._supervised(attempt)
-        record = Record(cause=cause, exit_code=code, detail=detail, at=time.time())
-        if attempt not in self._never_ran and (found := supervised.record()) and found.blank:
-            self._never_ran[attempt] = record
-            with suppress(OSError):
+        if attempt not in self._never_ran and supervised.unstarted():
+            code = 126 if cause is Cause.CANNOT_START else None
+            record = self._never_ran[attempt] = Record(
+                cause=cause, exit_code=code, detail=detail, at=time.time()
+            )
+            with suppress(OSError):  # On a full disk, only this server will know.
                 supervised.seal(record)
-
-    async def _ending(self, attempt: Attempt, record: Record, last_words: str) -> Ending:
-        if last_words:
-            log.error("The supervisor of job %s failed:\n%s", attempt.job_id, last_words.rstrip())
-        # Only whether it is there: the job decides what that name leads to.
-        finished = self._job_folder(attempt.job_id).finished(attempt.number)
-        said_finished = await self._in_turn(os.path.lexists, finished)
-        if record.cause:
-            return Ending(Cause(record.cause), record.exit_code, said_finished, record.detail, record.at)
-        if record.boot != boot_id():
-            return Ending(Cause.LOST, None, said_finished, "the machine restarted", psutil.boot_time())
-        pause_s = 0.005
-        while record.mark and (left := await asyncio.to_thread(tree.marked, record.mark)):
-            tree.kill(left)
-            await asyncio.sleep(pause_s := min(2 * pause_s, RETRY_S))
-        return Ending(Cause.LOST, None, said_finished, "its supervisor was killed")
 
     def _forget(self, job_id: str) -> None:
         self._never_ran = {key: record for key, record in self._never_ran.items() if key.job_id != job_id}
@@ -161,6 +129,18 @@ class LocalExecutor(Executor):
 
     async def _in_turn(self, function: Callable[..., T], *args: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
+
+
+async def _ending(record: Record) -> Ending:
+    if record.cause:
+        return Ending(Cause(record.cause), record.exit_code, detail=record.detail, at=record.at)
+    if record.boot != boot_id():
+        return Ending(Cause.LOST, detail="the machine restarted", at=psutil.boot_time())
+    pause_s = 0.002
+    while record.mark and (left := await asyncio.to_thread(tree.marked, record.mark)):
+        tree.kill(left)
+        await asyncio.sleep(pause_s := min(2 * pause_s, 1))
+    return Ending(Cause.LOST, detail="its supervisor was killed")
 
 
 def _plan(launch: Launch, folder: JobFolder) -> Plan:

@@ -7,7 +7,7 @@ from pathlib import Path
 from yourturn.jobs.supervisor.log import offsets
 
 _CHUNK_BYTES = 1 << 18
-_FOLLOW_S = 0.1
+FOLLOW_S = 0.1
 
 
 async def read_log(folder: Path, *, follow: bool) -> AsyncIterator[bytes]:
@@ -23,7 +23,7 @@ async def read_log(folder: Path, *, follow: bool) -> AsyncIterator[bytes]:
             yield output
         elif follow:
             yield b""
-            await asyncio.sleep(_FOLLOW_S)
+            await asyncio.sleep(FOLLOW_S)
         else:
             return
 

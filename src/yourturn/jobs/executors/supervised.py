@@ -33,7 +33,7 @@ class Supervised(NamedTuple):
 
     def start(self, plan: Plan) -> subprocess.Popen[bytes] | None:
         """None if it has been started before."""
-        if not ((found := self.record()) and found.blank):
+        if not self.unstarted():
             return None
         self._make_folders()
         with ExitStack() as stack:
@@ -85,6 +85,10 @@ class Supervised(NamedTuple):
         """None while a supervisor holds it."""
         record, held = self._read()
         return None if held else record
+
+    def unstarted(self) -> bool:
+        record, held = self._read()
+        return record.blank and not held
 
     def supervisor(self) -> int | None:
         record, held = self._read()

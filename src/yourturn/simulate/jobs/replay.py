@@ -5,6 +5,7 @@ grace to save, does no work meanwhile, and goes on from where it was.
 """
 
 import heapq
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -53,14 +54,22 @@ class _End(NamedTuple):
 
 
 def replay(
-    rows: Iterable[JobRow], rules: Rules, cluster: Cluster, changes: Iterable[tuple[float, Rules]] = ()
+    rows: Iterable[JobRow],
+    rules: Rules,
+    cluster: Cluster,
+    changes: Iterable[tuple[float, Rules]] = (),
+    forecast_every: int = 1,
 ) -> Iterator[Outcome]:
-    """`rows` and `changes` are in order of time. A job that never starts has the outcome `waiting`."""
-    return _Replay(rules, cluster).run(iter(rows), iter(changes))
+    """`rows` and `changes` are in order of time. A job that never starts has the outcome `waiting`.
+
+    Forecasts cost far more than the rest, so on a long trace only one in `forecast_every` waits need get one.
+    """
+    return _Replay(rules, cluster, forecast_every).run(iter(rows), iter(changes))
 
 
 class _Replay:
-    def __init__(self, rules: Rules, cluster: Cluster) -> None:
+    def __init__(self, rules: Rules, cluster: Cluster, forecast_every: int) -> None:
+        self._sampled = itertools.cycle([True] + [False] * (forecast_every - 1))
         self._cluster = cluster
         self._scheduler = JobScheduler(rules)
         self._truths: dict[Job, _Truth] = {}
@@ -93,7 +102,9 @@ class _Replay:
                     yield Outcome(row, State.FAILED, reason=refusal.reason)
                 row = next(rows, None)
             yield from self._advance(now)
-            self._promise([job for job in arrivals if job.state is State.WAITING], now)
+            self._promise(
+                [job for job in arrivals if job.state is State.WAITING and next(self._sampled)], now
+            )
         for job, truth in self._truths.items():
             yield Outcome(truth.row, job.state, reason=scheduler.outlook(job, active_at)[1])
 

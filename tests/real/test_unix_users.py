@@ -1,0 +1,171 @@
+"""Two real Unix users on one server that is root. It needs root, and the accounts nobody and daemon."""
+
+import json
+import os
+import pwd
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+from testbed import engines
+from yourturn import Client, ConfigError
+
+# Everything is imported first, since these users may have no right to read this Python.
+BECOME = """
+import os, pwd, socket, sys, typer
+import yourturn.cli.terminal.front, yourturn.server.process
+from yourturn.cli import main
+from yourturn.cli.app import app
+verbs = typer.main.get_group(app)
+verbs.get_command(None, "all")
+user = pwd.getpwnam(sys.argv.pop(1))
+os.initgroups(user.pw_name, user.pw_gid); os.setgid(user.pw_gid); os.setuid(user.pw_uid)
+"""
+RAW = """
+connection = socket.socket(socket.AF_UNIX)
+connection.connect(os.environ["YOURTURN_STATE_DIR"] + "/yourturn.sock")
+connection.sendall(sys.argv[1].encode())
+print(connection.makefile().read())
+"""
+SECRET, OUTPUT, ARGUMENT = "a-secret-variable", "a-secret-output", "a-secret-argument"
+
+
+def as_user(name, script, *arguments, **env):
+    command = [sys.executable, "-c", BECOME + script, name, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, cwd="/", env=os.environ | env)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def yourturn(name, *arguments, **env):
+    return as_user(name, "main()", *arguments, **env)
+
+
+def http(name, method, path, body=None, headers=""):
+    text = json.dumps(body) if body else ""
+    head = f"Host: localhost\r\nConnection: close\r\nContent-Type: application/json\r\n{headers}"
+    reply = as_user(name, RAW, f"{method} {path} HTTP/1.1\r\n{head}Content-Length: {len(text)}\r\n\r\n{text}")
+    return int(reply.stdout.split()[1]), reply.stdout.partition("\n\n")[2]
+
+
+def plain_command(name, *command):
+    user = pwd.getpwnam(name)
+    return subprocess.run(
+        command, user=user.pw_uid, group=user.pw_gid, extra_groups=[], capture_output=True, cwd="/"
+    )
+
+
+nobody, daemon = partial(yourturn, "nobody"), partial(yourturn, "daemon")
+
+
+@pytest.fixture(params=["open"])
+def root(request, folder):
+    assert os.geteuid() == 0, "Only root can be two users."
+    folder.chmod(0o755)
+    flags = ("--fake-gpus", 2, "--listen", "127.0.0.1:0", "--auth", request.param)
+    with engines.child(sys.executable, "-m", "yourturn", "serve", *flags) as server:
+        url = server.wait_for(r"ready at (\S+)\. ")[1]
+        client = Client()
+        client.url = url
+        yield client
+        for ticket in reversed(list(client.tickets())):
+            client.cancel(ticket.id)
+            client.wait(ticket.id, timeout=30)
+    assert not any(SECRET in line for line in server.output)
+
+
+@pytest.fixture
+def private_jobs(root):
+    """Of nobody: 1 runs and has written a checkpoint, 2 waits, and 3 has failed."""
+    script = "echo $SAID > $YOURTURN_CHECKPOINT_DIR/saved; echo $SAID; exec sleep 100"
+    secrets = {"TOKEN": SECRET, "SAID": OUTPUT}
+    nobody("run", "--gpus", "2", "--name", "mine", "--", "sh", "-c", script, ARGUMENT, **secrets)
+    assert next(root.logs("1", follow=True)).decode().strip() == OUTPUT
+    nobody("run", "--", "echo", ARGUMENT, **secrets)
+    nobody("run", "--gpus", "0", "--", "false", ARGUMENT, **secrets)
+    root.wait("3")
+
+
+def reveals(text):
+    return [secret for secret in (SECRET, OUTPUT, ARGUMENT) if secret in text]
+
+
+def test_jobs_run_as_their_submitters(root):
+    for name in ("nobody", "daemon"):
+        job = yourturn(name, "run", "--", "id", USER="root", LOGNAME="root").stdout.strip()
+        assert yourturn(name, "logs", "-f", job).stdout == subprocess.check_output(["id", name], text=True)
+        assert (root.ticket(job).user, yourturn(name, "wait", job).returncode) == (name, 0)
+    assert daemon("shell", "--", "id", "-un").stdout == "daemon\n"
+
+
+def test_a_job_enters_no_folder_that_its_submitter_cannot(root, folder):
+    (folder / "closed" / "open").mkdir(parents=True)
+    (folder / "closed").chmod(0o700)
+    job = nobody("run", "--workdir", str(folder / "closed" / "open"), "true").stdout.strip()
+    assert root.wait(job).reason.code == "cannot_start"
+
+
+@pytest.mark.parametrize("root", ["open", "keys"], indirect=True)
+def test_neither_reads_nor_controls_the_others_jobs(root, private_jobs):
+    for line in (
+        *("show 1", "why 2", "logs 1", "wait 3", "cancel 1", "hold 2", "release 2", "boost 2", "retry 3"),
+        *("run --after 1 true", "wait --name mine", "drain 0", "keys add daemon --unix-user nobody"),
+    ):
+        done = daemon(*line.split())
+        assert (done.returncode, done.stdout, reveals(done.stderr)) == (2, "", []), line
+    for line in ("ls --all --json", "status --json", "export --jobs", "cancel --user nobody"):
+        assert not reveals(daemon(*line.split()).stdout), line
+    as_nobody = partial(http, "daemon", headers="X-User: nobody\r\n")
+    for call in ("GET 1", "GET 1/log", "GET 1/lease", "POST 1/exit?code=0", "DELETE 1"):
+        method, path = call.split()
+        assert as_nobody(method, f"/u/nobody/api/v1/tickets/{path}")[0] == 404, call
+    assert not reveals(as_nobody("GET", "/api/v1/tickets?state=all")[1])
+
+    assert [ticket.state for ticket in root.tickets(state="all")] == ["running", "waiting", "failed"]
+    assert reveals(nobody("show", "1", "--json").stdout + nobody("logs", "1").stdout) == [OUTPUT, ARGUMENT]
+    assert nobody("cancel", "1").returncode == 0
+
+
+def test_neither_reads_or_changes_the_others_files(root, private_jobs, folder):
+    paths = [folder / "s", *(folder / "s").rglob("*")]
+    (saved,) = (path for path in paths if path.name == "saved")
+    assert plain_command("nobody", "cat", saved).stdout.decode().strip() == OUTPUT
+    for path in paths:
+        if not path.is_socket():
+            for right in ("-r", "-w"):
+                assert plain_command("daemon", "test", right, path).returncode, (right, path)
+
+
+def test_no_request_names_who_a_job_runs_as(root):
+    job = {"command": ["id", "-un"], "workdir": "/"}
+    assert http("daemon", "POST", "/api/v1/jobs", job | {"unix_user": "nobody"})[0] == 400
+    status, reply = http("daemon", "POST", "/u/nobody/api/v1/jobs", job, "X-User: nobody\r\n")
+    ticket = json.loads(reply)
+    assert (status, ticket["user"]) == (201, "daemon")
+    assert b"".join(root.logs(ticket["id"], follow=True)) == b"daemon\n"
+
+
+def test_over_tcp_only_a_key_with_a_unix_user_submits(root):
+    for key in ("", root.add_key("nobody").key, root.add_key("root", admin=True).key):
+        assert daemon("run", "true", YOURTURN_URL=root.url, YOURTURN_KEY=key).returncode == 2
+    key = root.add_key("u1", unix_user="daemon").key
+    job = Client(root.url, key).submit(["id", "-un"], workdir="/")
+    assert b"".join(root.logs(job.id, follow=True)) == b"daemon\n"
+
+
+def test_an_environment_is_not_sent_to_another_users_socket(folder):
+    (state := folder / "s").mkdir()
+    folder.chmod(0o755)
+    os.chown(state, pwd.getpwnam("daemon").pw_uid, -1)
+    listen = """
+server = socket.socket(socket.AF_UNIX)
+server.bind(os.environ["YOURTURN_STATE_DIR"] + "/yourturn.sock"); server.listen(); print("up", flush=True)
+while True: print("got", server.accept()[0].recv(1 << 20), flush=True)
+"""
+    with engines.child(sys.executable, "-c", BECOME + listen, "daemon") as other:
+        other.wait_for("up")
+        with pytest.raises(ConfigError, match="another Unix user"):
+            Client().submit(["true"])
+        assert other.wait_for("got (.*)")[1] == "b''"
