@@ -174,6 +174,8 @@ class Policy(ABC):
 
     def _walk(self, account: Account, groups: Collection[Group], shut: Container[str]) -> _Walk:
         """Rivals join the merge one at a time, so the first tickets cost little in any crowd."""
+        if not account.queues:
+            return
         if not account.children:
             shift = self._shift(account)
             queues = (queue for group, queue in account.queues.items() if group in groups)
