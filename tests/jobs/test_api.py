@@ -307,6 +307,7 @@ async def test_replies_about_jobs_match_the_openapi_document(lab):
 
 
 async def test_requests_and_jobs_are_listed_and_counted_together(serve, engine):
+    engine.automatic = True
     gateway = await serve(jobs={"devices": []})
     await (await gateway.post(user=ME)).read()
     await gateway.admin.wait((await gateway.admin.submit(["true"])).id)
