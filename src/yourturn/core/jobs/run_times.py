@@ -9,6 +9,8 @@ from yourturn.core.jobs.job import Job, Needs
 
 _LATEST = 5  # Runs from which the next is expected.
 _KEPT = 50  # Runs from which the rest of a running job is.
+_ENOUGH = 20
+_FURTHEST = 0.9
 _MOST_KINDS = 50_000
 
 
@@ -36,8 +38,10 @@ class RunTimes:
 
     def __init__(self) -> None:
         self._kinds: OrderedDict[Hashable, _Runs] = OrderedDict()
+        self._anyones = _Runs()
 
     def learn(self, user: str, label: str, needs: Needs, run_s: float) -> None:
+        self._anyones.add(run_s)
         for kind in (_kind(user, label, needs), _kind(user, None, needs)):
             self._kinds.setdefault(kind, _Runs()).add(run_s)
             self._kinds.move_to_end(kind)
@@ -54,12 +58,16 @@ class RunTimes:
         runs = self._runs(job)
         return _within(runs.usual_s, job.time_limit_s) if runs else _declared_s(job)
 
-    def left_s(self, job: Job, ran_s: float, quantile: float = 0.5) -> float:
+    def left_s(self, job: Job, ran_s: float) -> float:
         """After an attempt has run this long: by the runs that lasted longer, or else as long again."""
-        done_s, runs = job.ran_before_s + ran_s, self._runs(job)
-        whole_s = (runs and runs.longer_than(done_s, quantile)) or _declared_s(job)
-        left_s = whole_s - done_s if whole_s and whole_s > done_s else done_s
-        return _within(left_s, job.time_limit_s and max(0.0, job.time_limit_s - ran_s))
+        return _left_s(job, ran_s, self._runs(job), 0.5)
+
+    def drawn_s(self, job: Job, ran_s: float, quantile: float) -> float | None:
+        """The same, for a forecast. Once there are enough, anyone's runs stand in for an unknown job's."""
+        runs = self._runs(job)
+        if not runs and not _declared_s(job) and len((runs := self._anyones).latest) < _ENOUGH:
+            return None
+        return _left_s(job, ran_s, runs, quantile)
 
     def _runs(self, job: Job) -> _Runs | None:
         alike = self._kinds.get(_kind(job.user, job.label, job.needs))
@@ -68,6 +76,15 @@ class RunTimes:
 
 def _kind(user: str, label: str | None, needs: Needs) -> Hashable:
     return user, label, needs.gpus, needs.nodes, needs.gpu_type
+
+
+def _left_s(job: Job, ran_s: float, runs: _Runs | None, quantile: float) -> float:
+    """Past all that is known, the chance to last k times as long is taken as 1 in k."""
+    done_s = job.ran_before_s + ran_s
+    whole_s = (runs and runs.longer_than(done_s, quantile)) or _declared_s(job)
+    if not whole_s or whole_s <= done_s:
+        whole_s = done_s / (1 - min(quantile, _FURTHEST))
+    return _within(whole_s - done_s, job.time_limit_s and max(0.0, job.time_limit_s - ran_s))
 
 
 def _declared_s(job: Job) -> float | None:
