@@ -101,11 +101,14 @@ def submit(client: Client, **options: Any) -> str:
     return client.submit(JOB, workdir="/", env={"LC_ALL": "C"}, **options).id
 
 
+def new_user(admin: Client, name: str, state: str) -> Client:
+    unix_user = "nobody" if os.geteuid() == 0 else getpass.getuser()
+    return Client(key=admin.add_key(name, unix_user=unix_user).key, state_dir=state)
+
+
 def fill(admin: Client, state: str) -> None:
     chance = random.Random(1)
-    unix_user = "nobody" if os.geteuid() == 0 else getpass.getuser()
-    keys = [admin.add_key(f"u{number}", unix_user=unix_user).key for number in range(USERS)]
-    users = [Client(key=key, state_dir=state) for key in keys]
+    users = [new_user(admin, f"u{number}", state) for number in range(USERS)]
     arrays = [None] * SINGLES + [f"1-{ARRAY_SIZE}"] * ARRAYS
     chance.shuffle(arrays)
     orders = [
@@ -179,12 +182,18 @@ def measure(server: engines.Child, client: Client, state: str) -> dict[str, list
         name = f"`yourturn {verb[0]}`"
         times[name] = during(name, lambda verb=verb: wall_times(state, yourturn, *verb))
     times["`python -c pass`"] = wall_times(state, sys.executable, "-c", "pass")
+    newcomer = new_user(client, "newcomer", state)
+    during("dry runs", lambda: [newcomer.submit(JOB, dry_run=True) for _ in range(CALLS)])
     array = during("an array of 4,000 arriving", lambda: submit(client, array="1-4000"))
     during("that array being cancelled", lambda: client.cancel(array))
+    first = submit(client, gpus=CARDS, tier="batch")
+    array = during("4,000 dependents arriving", lambda: submit(client, array="1-4000", after=first))
+    during("the job they await being cancelled", lambda: (client.cancel(first), client.wait(array)))
     return times
 
 
 def main() -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed command is not compiled at every call.
     with tempfile.TemporaryDirectory() as state:
         Path(state).chmod(0o755)  # Jobs reach their checkpoint folders through it.
         with timed_server(state) as server:

@@ -69,6 +69,21 @@ async def test_cancel_stops_a_running_job_and_ends_those_that_come_after_it(lab)
     assert "No job '99'" in (await refused(lab.submit(after="99"))).message
 
 
+async def test_many_dependents_end_over_several_passes_and_none_starts_meanwhile(lab, monkeypatch):
+    monkeypatch.setattr("yourturn.core.jobs.scheduler._DOOMED_A_PASS", 2)
+    first, _ = await lab.block()
+    await lab.client.hold(array := await lab.submit(after=first, array="1-5"))
+    last = await lab.submit(after=await lab.submit(after=first, gpus=0), gpus=0, array="1-5")
+    advance, passes = lab.jobs.scheduler.advance, []
+    lab.jobs.scheduler.advance = lambda now: passes.append(advance(now)) or passes[-1]
+    await lab.client.cancel(first)
+    for job in (array, last):
+        assert (await lab.client.wait(job)).job.array_states == {"cancelled": 5}
+    doomed = [[job for job in changed if job.id != first] for changed in passes]
+    assert max(map(len, doomed)) == 2
+    assert {(job.attempts, job.reason.code) for some in doomed for job in some} == {(0, "dependency_failed")}
+
+
 async def test_a_job_whose_predecessor_fails_during_its_commit_never_starts(lab):
     await lab.client.drain("0")
     first = await lab.submit()
@@ -167,6 +182,17 @@ async def test_a_dry_run_says_what_would_happen_and_keeps_nothing(lab):
     assert (response.status_code, response.json()["id"], response.json()["eta_s"]) == (200, None, 0)
     assert (await refused(lab.submit(gpus=2, dry_run=True))).code == "never_fits"
     assert await ids(lab, state="all") == [] and await lab.submit() == "1"
+
+
+async def test_a_dry_run_gives_the_start_that_the_job_then_gets_and_never_runs(lab, monkeypatch):
+    await lab.block(estimate="10m")
+    await lab.submit(estimate="1h")
+    monkeypatch.setattr("yourturn.jobs.slices._SLICE_S", 0)
+    dry = await lab.client.submit(["true"], dry_run=True)
+    assert (await lab.client.status()).waiting == 1
+    real = await lab.client.ticket(await lab.submit())
+    assert (dry.position, dry.reason) == (2, real.reason)
+    assert dry.eta_s == pytest.approx(real.eta_s, abs=20) and dry.eta_s > 4000
 
 
 async def test_a_log_can_be_followed_to_its_end_from_an_offset(lab):

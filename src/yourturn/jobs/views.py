@@ -49,11 +49,12 @@ class Views:
             await self._foresee()
         return self._describe(entry)
 
-    def preview(self, job: Member) -> TicketView:
+    async def preview(self, job: Member) -> TicketView:
         """For a job that has been admitted, and will not be added."""
         submission, now = job.submission, self._now()
         submission.enrol(job)
-        ticket = _with_outlook(ticket_of(Entry.whole(submission), now), *self._scheduler.preview(job, now))
+        *_, outlook = [outlook async for outlook in in_slices(self._scheduler.preview(job, now))]
+        ticket = _with_outlook(ticket_of(Entry.whole(submission), now), *outlook)
         assert ticket.job
         expected_s = self._scheduler.expected_s(job)
         facts = replace(

@@ -16,7 +16,6 @@ from yourturn.core.jobs.preemption import yields_to
 from yourturn.core.jobs.run_times import RunTimes
 from yourturn.types.tickets import Forecast
 
-_DEPTH = 200
 _PLAYS = 3
 _FIRST_MARGIN = 1.4
 _ENOUGH = 20
@@ -39,11 +38,12 @@ class Forecasts:
         self._ratios: deque[float] = deque(maxlen=200)
         self._margin = _FIRST_MARGIN
 
-    def refresh(self, line: JobLine, pool: Pool, run_times: RunTimes, now: float) -> Iterator[None]:
-        """The line may change between slices."""
-        order = line.in_order(_DEPTH)
+    def refresh(
+        self, order: list[Job], line: JobLine, pool: Pool, run_times: RunTimes, now: float
+    ) -> Iterator[None]:
+        """For the line's front, in this order. The line may change between slices."""
         yield
-        jobs = [job for job in order if job in line.waiting and pool.could_run(job, pool.usable)]
+        jobs = [job for job in order if job not in pool.running and pool.could_run(job, pool.usable)]
         plays: list[dict[Job, float]] = [{} for _ in range(_PLAYS)]
         for number, found in enumerate(plays):
             for front in _fronts(jobs, pool):

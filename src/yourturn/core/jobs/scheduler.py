@@ -7,7 +7,7 @@ starts those that are now running and stops those that are stopping. It calls `a
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -32,6 +32,8 @@ from yourturn.types.units import show_duration
 
 _EFFORT = 200  # After looking at about this many jobs, a pass gives the event loop back.
 _EFFORT_A_MOVE = 15
+_DOOMED_A_PASS = 50
+_FORESEEN = 200  # Jobs at the front of the line.
 _FRESH_S = 5.0
 _RETRY_S = 60
 
@@ -49,6 +51,7 @@ class JobScheduler:
         self._forecasts = Forecasts()
         self._counter = itertools.count(1)
         self._changed: dict[Job, None] = {}
+        self._doomed: deque[tuple[Job, Reason]] = deque()  # Their gates stay shut until they are cancelled.
         self._plan: Plan | None = None  # The last that found nothing to do, until something changes.
         self._newcomer: Job | None = None  # The only change since that plan. It is not in the line yet.
         self._explainer: Explainer | None = None
@@ -165,6 +168,10 @@ class JobScheduler:
         self._line.move_to(now)
         if self._newcomer:
             self._welcome(self._newcomer, now)
+        for _ in range(_DOOMED_A_PASS):
+            if self._doomed:
+                job, reason = self._doomed.popleft()
+                self.cancel(job, now, reason)
         if self._lobby.due_at <= now:
             self._plan = None
             for job in self._lobby.overdue(now):
@@ -180,7 +187,7 @@ class JobScheduler:
 
     @property
     def due_at(self) -> float:
-        if self._plan is None or self._changed or self._newcomer:
+        if self._plan is None or self._changed or self._newcomer or self._doomed:
             return -math.inf
         return min(self._plan.stale_at, self._lobby.due_at, self._idleness.due_at(self.pool))
 
@@ -190,8 +197,8 @@ class JobScheduler:
         """Bring the forecasts up to date, a slice at a time. Anything may happen between slices."""
         plan, at = self._foreseen
         if self._line.waiting and (plan is None or plan is not self._plan or now >= at + _FRESH_S):
-            plan = self._plan
-            yield from self._forecasts.refresh(self._line, self.pool, self._run_times, now)
+            plan, order = self._plan, self._line.in_order(_FORESEEN)
+            yield from self._forecasts.refresh(order, self._line, self.pool, self._run_times, now)
             self._foreseen = plan, now
 
     def forecast(self, job: Job, now: float) -> Forecast | None:
@@ -212,20 +219,17 @@ class JobScheduler:
             reason.code, f"{job.reason.message} {reason.message}"
         ) if job.reason else reason
 
-    def preview(self, job: Job, now: float) -> tuple[Forecast | None, Reason | None]:
-        """The outlook that an admitted job would have if it were added now."""
-        job = replace(job, seq=next(self._counter), array=None)
+    def preview(self, job: Job, now: float) -> Iterator[tuple[Forecast | None, Reason | None]]:
+        """The outlook that an admitted job would have if it were added now: the last of these slices."""
+        job, forecasts = replace(job, seq=next(self._counter), array=None), self._forecasts.aside()
         self._line.move_to(now)
         with self._lobby.trying(job, self.open, now):
-            if job not in self._line.waiting:
-                return None, why_outside(job, self._lobby.gates)
-            plan, forecasts = Plan(self._line, self.pool, self._run_times, now), self._forecasts.aside()
-            if (move := plan.move()) and move.job is job and isinstance(move, Start):
-                return Forecast(1, 0.0, 0.0), None
-            for _ in forecasts.refresh(self._line, self.pool, self._run_times, now):
-                pass
-            forecast = forecasts.of(job, now) or Forecast(self._line.position(job), None, None)
-            return forecast, Explainer(plan, self.pool, self._run_times, now).why(job, forecast.position)
+            order = self._line.in_order(_FORESEEN)
+            forecast, reason = self._standing(job, order, now)
+        if reason and job in order:
+            for _ in forecasts.refresh(order, self._line, self.pool, self._run_times, now):
+                yield forecast, reason
+        yield forecasts.of(job, now) or forecast, reason
 
     def expected_s(self, job: Job) -> float | None:
         return self._run_times.expected_s(job)
@@ -242,6 +246,16 @@ class JobScheduler:
     def tally(self) -> Counter[tuple[str, str, State]]:
         """Open jobs by user, tier and state."""
         return self._lobby.tally
+
+    def _standing(self, job: Job, order: list[Job], now: float) -> tuple[Forecast | None, Reason | None]:
+        if job not in self._line.waiting:
+            return None, why_outside(job, self._lobby.gates)
+        plan = Plan(self._line, self.pool, self._run_times, now)
+        if (move := plan.move()) and move.job is job and isinstance(move, Start):
+            return Forecast(1, 0.0, 0.0), None
+        position = order.index(job) + 1 if job in order else self._line.position(job)
+        reason = Explainer(plan, self.pool, self._run_times, now).why(job, position)
+        return Forecast(position, None, None), reason
 
     # The moves between states.
 
@@ -301,20 +315,17 @@ class JobScheduler:
         job.reason, self._changed[job], self._plan = reason, None, None
 
     def _settle(self, job: Job, state: State, reason: Reason | None, at: float, now: float) -> None:
-        """The one way for a job to end. Those that come after it end with it, unless it ended well."""
-        ending = [(job, state, reason)]
-        while ending:
-            job, state, reason = ending.pop()
-            if job.ended:
-                continue
-            self._move(job, state, reason, now)
-            job.ended_at, at = at, now
-            del self.open[job.id]
-            self.credits.close(job)
-            failed = Reason(
-                Code.DEPENDENCY_FAILED, f"It was to start after job {job.id}, which ended as {state}."
-            )
-            ending += [(other, State.CANCELLED, failed) for other in self._lobby.close(job)]
+        """The one way for a job to end. Unless it ended well, those that come after it are doomed."""
+        if job.ended:
+            return
+        self._move(job, state, reason, now)
+        job.ended_at = at
+        del self.open[job.id]
+        self.credits.close(job)
+        failed = Reason(
+            Code.DEPENDENCY_FAILED, f"It was to start after job {job.id}, which ended as {state}."
+        )
+        self._doomed += [(other, failed) for other in self._lobby.close(job)]
 
     def _review(self, now: float) -> None:
         self._touch(now)

@@ -37,7 +37,7 @@ async def submit(api: Api, request: web.Request, who: Principal) -> TicketView:
     wanted = checked(wanted, api.gateway.scheduler.rules, has_cards=jobs.scheduler.pool.size > 0)
     whose = who.whose_jobs or Whose(*owner)
     if wanted.dry_run:
-        return jobs.views.preview(await jobs.desk.consider(wanted, owner, whose))
+        return await jobs.views.preview(await jobs.desk.consider(wanted, owner, whose))
     return await jobs.views.ticket(await jobs.desk.submit(wanted, owner, whose), in_haste=True)
 
 
