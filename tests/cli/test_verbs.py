@@ -69,6 +69,33 @@ def test_wait_exits_as_the_first_job_that_did_not_end_well(lab, yourturn):
     assert yourturn("cancel 1").out == "1 had already ended (done)\n"
 
 
+def test_run_warns_at_once_of_a_folder_or_a_program_that_is_not_there(lab, yourturn, folder):
+    (folder / "bin").mkdir()
+    (folder / "bin" / "train").touch(0o755)
+    first = lab.occupy()
+    for flags, missing in (
+        ("--workdir nowhere true", "no folder 'nowhere'"),
+        ("pyhton x.py", "'pyhton' is not a program"),
+        ("./train", "'./train' is not a program"),
+    ):
+        assert missing in yourturn(f"run {flags}").err
+    for flags in (
+        "--workdir bin ./train",
+        "--env PATH=bin train",
+        "--clean-env id",
+        f"--after {first} ./new",
+    ):
+        code, _, err = yourturn(f"run {flags}")
+        assert code == 0 and "Warning" not in err, flags
+
+
+def test_an_array_says_what_it_waits_for_and_how_it_ended(lab, yourturn):
+    first = lab.occupy()
+    assert "2 waiting. It starts after job 1" in yourturn(f"run --after {first} --array 0-1 true").err
+    yourturn("run --gpus 0 --array 0-2 sh -c", "exit $((YOURTURN_ARRAY_INDEX == 2))")
+    assert yourturn("wait 3").out.startswith("3 failed (2 done, 1 failed): ")
+
+
 def test_ls_shows_a_page_in_turn_order_and_an_array_as_one_row(lab, yourturn):
     assert "yourturn run" in yourturn("ls").out
     lab.occupy()

@@ -29,11 +29,18 @@ def outlook(ticket: TicketView) -> str:
 
 def progress(ticket: TicketView) -> str:
     if ticket.job and ticket.job.array_states:
-        return f"Array {ticket.id}: {state(ticket)}." + f" {outlook(ticket)}" * bool(ticket.position)
+        why = outlook(ticket) if ticket.position else ticket.reason.message if ticket.reason else ""
+        return f"Array {ticket.id}: {state(ticket)}. {why}".rstrip()
     if ticket.state is State.WAITING:
         return f"Job {ticket.id} is waiting. {outlook(ticket)}"
     verb = "has" if ticket.state in (State.FAILED, State.EXPIRED) else "is"
     return f"Job {ticket.id} {verb} {ticket.state}." + (f" {ticket.reason.message}" if ticket.reason else "")
+
+
+def ending(ticket: TicketView) -> str:
+    how = f"{ticket.state} ({state(ticket)})" if ticket.job and ticket.job.array_states else state(ticket)
+    why = f": {ticket.reason.message}" if ticket.reason and ticket.state is not State.DONE else ""
+    return f"{ticket.id} {how}{why}"
 
 
 def tier(ticket: TicketView) -> str:

@@ -53,8 +53,7 @@ def wait(
                 raise typer.Exit(_TIMED_OUT) from None
             ended.append(ticket)
             if not as_json:
-                why = f": {ticket.reason.message}" if ticket.reason and ticket.state is not State.DONE else ""
-                print(plain(f"{ticket.id} {describe.state(ticket)}{why}"), flush=True)
+                print(plain(describe.ending(ticket)), flush=True)
     if as_json:
         print_json(ended)
     raise typer.Exit(next(filter(None, map(describe.exit_code, ended)), 0))

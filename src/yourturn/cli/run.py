@@ -74,6 +74,7 @@ def run(
     """Queue a command, to run in this folder and environment when its turn comes. Prints its id."""
     if not command:
         raise typer.BadParameter("give a command, as in `yourturn run --gpus 2 -- python train.py`.")
+    variables = dict(map(_variable, env or ()))
     with Client(state_dir=state_dir) as client:
         ticket = client.submit(
             command,
@@ -93,7 +94,7 @@ def run(
             retries=retries,
             array=array,
             name=name,
-            env=dict(map(_variable, env or ())),
+            env=variables,
             inherit_env=not clean_env,
             workdir=workdir,
             dry_run=dry_run,
@@ -106,6 +107,11 @@ def run(
         print(ticket.id, flush=True)
         tell(describe.progress(ticket), _next_step(ticket))
     warn(*ticket.job.warnings if ticket.job else ())
+    is_here = state_dir or not os.environ.get("YOURTURN_URL")
+    if is_here and not after:  # What it comes after may make what is missing.
+        path = variables.get("PATH", None if clean_env else os.environ.get("PATH"))
+        if slip := _slip(command[0], (workdir or Path()).expanduser(), path):
+            warn(f"{slip}, so the job will fail unless that changes before it starts.")
 
 
 def shell(
@@ -148,6 +154,19 @@ def _variable(text: str) -> tuple[str, str]:
     if not name or not (equals or name in os.environ):
         raise typer.BadParameter(f"--env takes NAME=VALUE, or a name that you have set, not {name[:40]!r}.")
     return name, value if equals else os.environ[name]
+
+
+def _slip(program: str, workdir: Path, path: str | None) -> str | None:
+    """Better told now than after hours in line."""
+    if not os.path.isdir(workdir):  # noqa: PTH112 - Path.is_dir raises where it may not look.
+        return f"You have no folder {str(workdir)!r}"
+    if "/" in program:
+        found = shutil.which((workdir / program).absolute())
+    elif path is None:
+        return None
+    else:
+        found = shutil.which(program, path=os.pathsep.join(str(workdir / d) for d in path.split(os.pathsep)))
+    return None if found else f"{program[:80]!r} is not a program that you can run"
 
 
 def _prospect(ticket: TicketView) -> str:
