@@ -110,7 +110,7 @@ class Explainer:
         if blocker.stop:
             return f" Job {blocker.id} is stopping."
         if yields_to(blocker, job.tier, rules):
-            return f" Job {blocker.id} should end or be preempted within {left} (jobs.min_run)."
+            return f" Job {blocker.id} should end or be preempted within {left}."
         if self._run_times.is_known(blocker):
             return f" Job {blocker.id} should end in about {left}."
         ran = show_duration(blocker.ran_s(self.now))

@@ -48,6 +48,7 @@ class Layout:
         self.on_node = [self.find(card.id for card in node.cards) for node in nodes]
         self.options = lru_cache(1024)(self._options)
         self.reach = lru_cache(1024)(self._reach)
+        self._option_of = lru_cache(1024)(self._options_by_card)
 
     def find(self, card_ids: Iterable[str]) -> int:
         return sum(self._bits.get(card_id, 0) for card_id in card_ids)
@@ -64,6 +65,18 @@ class Layout:
             return 1000 * needs.gpus * needs.nodes
         largest = max(map(self.memory_mib, each(self.reach(needs))), default=needs.vram_mib)
         return max(1, round(1000 * needs.vram_mib / largest))
+
+    def options_among(self, needs: Needs, cards: int) -> Sequence[tuple[int, int]]:
+        """Those with enough of these cards, cut down to them. Nodes that have none cost no time."""
+        if not (gpus := needs.gpus):
+            return self.options(needs)
+        option_of, cards, found = self._option_of(needs), cards & self.reach(needs), []
+        while cards:
+            node, all_of_it = option_of[cards.bit_length()]
+            cards ^= (some := cards & all_of_it)
+            if some.bit_count() >= gpus:
+                found.append((node, some))
+        return found
 
     def bookings(self, place: Place) -> tuple[Booking, ...]:
         return tuple(
@@ -95,6 +108,9 @@ class Layout:
                     options += enough
                     break
         return options
+
+    def _options_by_card(self, needs: Needs) -> dict[int, Option]:
+        return {card.bit_length(): option for option in self.options(needs) for card in each(option.cards)}
 
     def _reach(self, needs: Needs) -> int:
         return sum(option.cards for option in self.options(needs)) if needs.gpus else self.no_card

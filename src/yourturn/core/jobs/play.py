@@ -68,10 +68,11 @@ class Play:
         expected_s = self._run_times.expected_s(job)
         if expected_s is None or not self._board.rules.jobs.backfill:
             return None
+        if self._clock_s + expected_s > min(map(self._starts_s, heads)):
+            return None
         if not (place := self._board.fit(job, self._usable)):
             misfits.add(job.needs)
-            return None
-        return place if self._clock_s + expected_s <= min(map(self._starts_s, heads)) else None
+        return place
 
     def _starts_s(self, head: Job) -> float:
         if head not in self._reserved_s:

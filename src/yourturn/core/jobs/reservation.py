@@ -29,22 +29,25 @@ def gone_after_s(job: Job, left_s: float | None, ran_s: float, rival: Job, rules
 
 
 def reserve(job: Job, pool: Pool, run_times: RunTimes, now: float, but: int = 0) -> Reservation | None:
-    """The cards that are free now are reserved last, since others can use those meanwhile."""
+    """The cards that are free now are reserved last, since others can use those meanwhile.
+
+    A job of unknown length that has passed this one is not counted on, or the next would pass in its place.
+    """
     board, at, blocker = pool.board.copy(), now, None
-    free_now = board.room.free
+    free_now, blocked_at = board.room.free, math.inf if job.blocked_at is None else job.blocked_at
     ends = []
     for other in pool.running:
         ran_s = other.ran_s(now)
-        ends.append(
-            (gone_after_s(other, run_times.left_s(other, ran_s), ran_s, job, board.rules), other.seq, other)
-        )
+        left_s = gone_after_s(other, run_times.left_s(other, ran_s), ran_s, job, board.rules)
+        doubtful = now - ran_s >= blocked_at and not run_times.is_known(other)
+        ends.append((doubtful, left_s, other.seq, other))
     ends.sort(reverse=True)
     while not (place := board.fit(job, pool.usable, but=but, last=free_now)):
         if not ends:
             return None
-        left_s, _, blocker = ends.pop()
+        _, left_s, _, blocker = ends.pop()
         board.release(blocker, pool.running[blocker])
-        at = now + left_s
+        at = max(at, now + left_s)
     board.book(job, place)
     return Reservation(at, board, blocker)
 

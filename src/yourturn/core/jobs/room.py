@@ -31,7 +31,7 @@ class Room:
 
     @property
     def free(self) -> int:
-        return self.layout.all & ~self.whole & ~sum(self.shared)
+        return self.layout.all & ~(self.whole | sum(self.shared))
 
     def book(self, needs: Needs, place: Place, sign: int) -> None:
         if not needs.vram_mib:
@@ -48,14 +48,12 @@ class Room:
         """The tightest fit within these cards, for all of a job or none. It takes those in `last` last."""
         if needs.vram_mib:
             return self._share(needs, within, last)
-        free = self.free & within
-        if free.bit_count() < needs.gpus * needs.nodes:
+        free, gpus = self.free & within, needs.gpus
+        if free.bit_count() < gpus * needs.nodes:
             return None
-        gpus = needs.gpus
         fits = [
-            ((left & last).bit_count(), left.bit_count(), node, left)
-            for node, cards in self.layout.options(needs)
-            if ((left := cards & free) or not gpus) and left.bit_count() >= gpus
+            ((cards & last).bit_count(), cards.bit_count(), node, cards)
+            for node, cards in self.layout.options_among(needs, free)
         ]
         if needs.cpus or needs.mem_mib:
             fits = [fit for fit in fits if self._has_beside(fit[2], needs)]

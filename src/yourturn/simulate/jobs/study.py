@@ -1,5 +1,6 @@
 """One job trace under one set of settings, to be played under any policy on any cluster."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,6 +23,7 @@ from yourturn.simulate.workload import Watcher, watched
 from yourturn.types.units import counted
 
 _FEWEST_TO_JUDGE = 20
+_JOBS_FORECAST = 2500
 
 
 class Trial(NamedTuple):
@@ -48,7 +50,7 @@ class JobStudy:
 
         timetable, tally = self.timetable, JobTally(self.trace, trial.cluster)
         changes = ((at, under(rules)) for at, rules in timetable.changes(self._horizon_s(trial.cluster)))
-        outcomes = replay(self._jobs, under(timetable.rules(0)), trial.cluster, changes)
+        outcomes = replay(self._jobs, under(timetable.rules(0)), trial.cluster, changes, self._forecast_every)
         for outcome in watched(outcomes, len(self._jobs), watcher):
             tally.add(outcome, timetable.given_tier(_ask(outcome.row)))
         result = tally.result(trial.policy, trial.backfill, list(timetable.rules(0).tiers))
@@ -57,6 +59,8 @@ class JobStudy:
     def notes(self, cluster: Cluster) -> Iterator[str]:
         jobs = self.trace.jobs
         yield from self.trace.notes
+        if self._forecast_every > 1:
+            yield f"To save time on a trace this long, one wait in {self._forecast_every} was given a forecast."
         if teams := set(self._new_teams.values()):
             yield f"The trace puts its users in {counted(len(teams), 'team')}. Fair share goes by team first."
         yield from self.timetable.notes_on_tiers((_ask(job) for job in jobs if job.tier), "Jobs")
@@ -74,6 +78,10 @@ class JobStudy:
                 "The time limits or estimates equal the true run times, which flatters backfill and the "
                 "forecasts. Remove that column for results that a real queue could reach."
             )
+
+    @property
+    def _forecast_every(self) -> int:
+        return math.ceil(len(self.trace.jobs) / _JOBS_FORECAST)
 
     @cached_property
     def _jobs(self) -> list[JobRow]:
