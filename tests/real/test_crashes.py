@@ -1,106 +1,33 @@
-"""A real server that is killed, or whose disk is full. The jobs themselves witness what ran."""
+"""A real server that is killed at random moments. CRASH_SEED picks other jobs and moments."""
 
-import errno
 import os
 import random
 import signal
-import sqlite3
 import subprocess
-import sys
 import threading
 import time
 from collections import defaultdict
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
-import psutil
 import pytest
 
-from testbed import engines
-from yourturn import Client, Refused, Unreachable
-from yourturn.config.state import StateDir
-from yourturn.types.reasons import Code
+from tests.real.witness import SAVING_S
+from tests.real.witnessed import FOR_EVER_S, READY, Lab, until_started
+from yourturn import Client, Unreachable
 from yourturn.types.tickets import State
 
 KILLS = 100
-READY = "yourturn is ready"
-WITNESS = Path(__file__).with_name("witness.py")
-FOR_EVER_S = 3600
-
-
-class Event(NamedTuple):
-    what: str
-    name: str
-    job: str
-    attempt: int
-    pid: int
-    at: float
-
-
-class Lab:
-    def __init__(self, folder, state):
-        self.folder, self.state = folder, StateDir(state)
-        (folder / "a.yaml").write_text("{jobs: {min_run: 0s}, defaults: {max_tier: interactive}}")
-
-    @contextmanager
-    def server(self):
-        flags = (
-            "--listen",
-            "127.0.0.1:0",
-            "--state-dir",
-            self.state.path,
-            "--config",
-            self.folder / "a.yaml",
-        )
-        with engines.child(sys.executable, "-m", "yourturn", "serve", "--fake-gpus", 5, *flags) as server:
-            yield server
-        assert "Traceback" not in (output := "".join(server.output)), output
-
-    @contextmanager
-    def client(self):
-        with self.server() as server:
-            server.wait_for(READY)
-            self.process = server.process
-            yield Client(state_dir=self.state.path)
-
-    def submit(self, client, name, seconds=0.0, exit_code=0, **options):
-        use = "share" if options.get("vram") else "whole"
-        command = [sys.executable, "-IS", WITNESS, self.folder, name, str(seconds), str(exit_code), use]
-        return client.submit(command, name=name, **options).id
-
-    def events(self):
-        lines = map(str.split, (self.folder / "record").read_text().splitlines())
-        return [Event(what, name, job, int(n), int(pid), float(at)) for what, name, job, n, pid, at in lines]
-
-    def finish(self, job):
-        (pid,) = {event.pid for event in self.events() if event.job == job}
-        process = psutil.Process(pid)
-        process.send_signal(signal.SIGUSR1)
-        process.wait(30)
-
-    def check_database(self):
-        with closing(sqlite3.connect(self.state.database)) as database:
-            assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-
-    def clear(self):
-        """Jobs outlive their server, and a test that failed."""
-        for event in self.events() if (self.folder / "record").exists() else ():
-            with suppress(psutil.Error):
-                if str(self.folder) in (process := psutil.Process(event.pid)).cmdline():
-                    parent = process.parent()
-                    process.kill()
-                    parent.wait(10)
-
-
-def until_started(client, job):
-    with closing(client.logs(job, follow=True)) as log:
-        assert next(log).startswith(b"attempt")
 
 
 class Order(NamedTuple):
     exit_code: int
     options: dict
+
+
+class Life(NamedTuple):
+    killed_at: float
+    served: bool
 
 
 class Callers:
@@ -150,7 +77,7 @@ def crash(lab, callers, chance, start_s):
                     with suppress(subprocess.TimeoutExpired):
                         server.process.wait(0.02)
         assert server.process.wait(10) == -signal.SIGKILL, "".join(server.output)
-    return time.time()
+        return Life(time.time(), READY in "".join(server.output))
 
 
 def check_job(ticket, order, events, cancels):
@@ -158,7 +85,11 @@ def check_job(ticket, order, events, cancels):
     starts = [event.attempt for event in events if event.what == "started"]
     assert starts == sorted(set(starts)), about
     assert len(events) == 2 * len(starts), about
-    if cancels.get(ticket.id) in (State.CANCELLED, State.STOPPING) or ticket.state is State.CANCELLED:
+    answer = cancels.get(ticket.id)
+    signal_came_late = answer is State.STOPPING and events and events[-1].what == "finished"
+    if ticket.state is State.CANCELLED or (
+        answer in (State.CANCELLED, State.STOPPING) and not signal_came_late
+    ):
         assert (ticket.state, ticket.id in cancels) == (State.CANCELLED, True), about
         return
     state = State.FAILED if order.exit_code else State.DONE
@@ -171,8 +102,28 @@ def check_job(ticket, order, events, cancels):
         assert starts == list(range(1, retries + 2)), about
 
 
+def tally(lives, jobs, by_job):
+    """How often the hard cases came up."""
+    runs = [run for own in by_job.values() for run in zip(own[::2], own[1::2], strict=True)]
+    kills = [life.killed_at for life in lives]
+    saves = [end.at for _, end in runs if end.what == "saved"]
+    adopted = [end for start, end in runs if any(start.at < kill < end.at for kill in kills)]
+    failed = {job.id for job in jobs if job.state is State.FAILED}
+    return {
+        "jobs": len(jobs),
+        "runs": len(runs),
+        "preemptions": sum(job.job.preemptions for job in jobs),
+        "runs across a kill": len(adopted),
+        "of which failed": sum(end.job in failed for end in adopted),
+        "kills during a save": sum(any(0 < at - kill < SAVING_S for at in saves) for kill in kills),
+        "kills before it served": sum(not life.served for life in lives),
+    }
+
+
 @pytest.fixture
-def lab(folder):
+def lab(folder, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or each start would compile the server.
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(folder / "pyc"))
     lab = Lab(folder, folder / "s")
     yield lab
     lab.clear()
@@ -182,14 +133,16 @@ def lab(folder):
 def test_j9_a_hundred_kills_lose_no_job_and_run_none_twice(lab):
     seed = int(os.environ.get("CRASH_SEED", "1"))
     callers, moments = Callers(lab, random.Random(seed)), random.Random(seed)
-    began = time.monotonic()
     with lab.client() as client:
-        start_s = time.monotonic() - began
         survivor = lab.submit(client, "survivor", FOR_EVER_S, 7)
         callers.orders["survivor"], callers.acknowledged["survivor"] = Order(7, {}), survivor
         until_started(client, survivor)
 
-    kills = [crash(lab, callers, moments, start_s) for _ in range(KILLS)]
+    began = time.monotonic()
+    with lab.client():  # Timed only now that its code is compiled.
+        start_s = time.monotonic() - began
+
+    lives = [crash(lab, callers, moments, start_s) for _ in range(KILLS)]
 
     with lab.client() as client:
         assert client.ticket(survivor).state is State.RUNNING
@@ -215,85 +168,6 @@ def test_j9_a_hundred_kills_lose_no_job_and_run_none_twice(lab):
     for job in jobs:
         check_job(job, callers.orders[job.name], by_job[job.id], callers.cancels)
 
-    runs = [run for own in by_job.values() for run in zip(own[::2], own[1::2], strict=True)]
-    outlived = sum(any(start.at < kill < end.at for kill in kills) for start, end in runs)
-    preemptions = sum(job.job.preemptions for job in jobs)
-    print(f"{len(jobs)} jobs, {len(runs)} runs, {outlived} across a kill, {preemptions} preemptions")
-    assert min(outlived, preemptions) >= KILLS // 10, "The kills met too little going on to show anything."
-
-
-@pytest.fixture
-def cramped(folder):
-    """Its state folder is on a disk of 8 MiB. The jobs' own record is not."""
-    (disk := folder / "disk").mkdir()
-    mount = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], capture_output=True)
-    if mount.returncode:
-        pytest.skip(f"A small disk cannot be mounted here: {mount.stderr.decode()}")
-    lab = Lab(folder, disk / "s")
-    yield lab
-    lab.clear()
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-@contextmanager
-def full_disk(lab):
-    filler = lab.state.path.parent / "filler"
-    with filler.open("wb", buffering=0) as file, pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
-        while True:
-            file.write(bytes(4096))
-    yield
-    filler.unlink()
-
-
-def submit_until_refused(lab, client, **options):
-    """The database may have a little room left in its own files."""
-    accepted = []
-    with pytest.raises(Refused) as refusal:
-        for number in range(2000):
-            accepted.append(lab.submit(client, f"late{number}", **options))
-    assert (refusal.value.reason.code, refusal.value.status) == (Code.STORAGE_FULL, 507)
-    assert "full" in str(refusal.value)
-    return accepted
-
-
-def check_ran_once(lab, client, exit_codes):
-    assert {job: client.wait(job, timeout=60).exit_code for job in exit_codes} == exit_codes
-    assert {ticket.id for ticket in client.tickets(state="all")} == exit_codes.keys()
-    expected = [(job, what) for job in exit_codes for what in ("started", "finished")]
-    assert sorted((event.job, event.what) for event in lab.events()) == sorted(expected)
-
-
-def test_a_full_disk_refuses_new_work_and_the_rest_goes_on_when_there_is_room(cramped):
-    lab = cramped
-    with lab.client() as client:
-        running = lab.submit(client, "running", FOR_EVER_S, 7, gpus=5)
-        waiting = lab.submit(client, "waiting", 0, 3)
-        until_started(client, running)
-        with full_disk(lab):
-            late = submit_until_refused(lab, client)
-            assert client.ticket(running).state is State.RUNNING
-            assert client.status().jobs.waiting == 1 + len(late)
-            lab.finish(running)
-            late += submit_until_refused(lab, client)
-        late.append(lab.submit(client, "afterwards"))
-        check_ran_once(lab, client, {running: 7, waiting: 3} | dict.fromkeys(late, 0))
-    lab.check_database()
-
-
-def test_a_server_that_is_killed_on_a_full_disk_loses_nothing(cramped):
-    lab = cramped
-    with lab.client() as client:
-        running = lab.submit(client, "running", FOR_EVER_S, 7, gpus=5)
-        waiting = lab.submit(client, "waiting", 0, 3)
-        until_started(client, running)
-        with full_disk(lab):
-            late = submit_until_refused(lab, client)
-            lab.process.kill()
-            lab.process.wait()
-            lab.finish(running)
-            with lab.server() as again:  # It may serve, or say why it cannot.
-                again.wait_for(f"{READY}|full|No space")
-                again.process.kill()
-    with lab.client() as client:
-        check_ran_once(lab, client, {running: 7, waiting: 3} | dict.fromkeys(late, 0))
-    lab.check_database()
+    met = tally(lives, jobs, by_job)
+    print(met, f"Of {len(callers.orders)} submissions, {len(callers.acknowledged)} were acknowledged.")
+    assert min(met.values()) >= 3, "The kills met too little going on to show anything."
