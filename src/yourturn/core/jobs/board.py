@@ -66,7 +66,7 @@ class Board:
     def kept_from(self, job: Job) -> dict[Holder, int]:
         """The cards that it must leave free: for higher tiers, and for other teams."""
         rules = self.rules
-        if not job.needs.gpus or not (rules.reserves or rules.reserved_gpus):
+        if not job.needs.gpus:
             return {}
         kept = {Holder("tier", tier): self.owed_to(tier) for tier in rules.all_above(job.tier)}
         for team, cards in rules.reserved_gpus.items():
@@ -79,7 +79,7 @@ class Board:
         room, within = self.room, usable & ~but
         for other in also:
             room |= other.room
-        for board in (self, *also):
+        for board in (self, *also) if self.rules.reserves or self.rules.reserved_gpus else ():
             kept, free = sum(board.kept_from(job).values()), board.room.free & usable
             if kept and free.bit_count() - kept < job.needs.gpus * job.needs.nodes:
                 if not job.needs.vram_mib:

@@ -20,7 +20,9 @@ class Room:
         return Room(self.layout, self.whole, self.shared.copy(), self.cpus.copy(), self.mem_mib.copy())
 
     def __or__(self, other: "Room") -> "Room":
-        """Has free only what both have."""
+        """Has free only what both have. It is for looking at, not for booking."""
+        if not (other.shared or other.cpus or other.mem_mib):  # The usual case, and much quicker.
+            return Room(self.layout, self.whole | other.whole, self.shared, self.cpus, self.mem_mib)
         return Room(
             self.layout,
             self.whole | other.whole,
@@ -51,14 +53,12 @@ class Room:
         free, gpus = self.free & within, needs.gpus
         if free.bit_count() < gpus * needs.nodes:
             return None
-        fits = [
-            ((cards & last).bit_count(), cards.bit_count(), node, cards)
-            for node, cards in self.layout.options_among(needs, free)
-        ]
+        options = self.layout.options_among(needs, free)
         if needs.cpus or needs.mem_mib:
-            fits = [fit for fit in fits if self._has_beside(fit[2], needs)]
-        if len(fits) < needs.nodes:
+            options = [(node, cards) for node, cards in options if self._has_beside(node, needs)]
+        if len(options) < needs.nodes:
             return None
+        fits = [((cards & last).bit_count(), cards.bit_count(), node, cards) for node, cards in options]
         chosen: dict[int, int] = {}
         for _, count, node, cards in sorted(fits):
             if count > gpus:

@@ -1,6 +1,5 @@
 """One job trace under one set of settings, to be played under any policy on any cluster."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,7 +22,7 @@ from yourturn.simulate.workload import Watcher, watched
 from yourturn.types.units import counted
 
 _FEWEST_TO_JUDGE = 20
-_JOBS_FORECAST = 2500
+_LONG_TRACE, _SAMPLE = 2500, 600
 
 
 class Trial(NamedTuple):
@@ -81,7 +80,8 @@ class JobStudy:
 
     @property
     def _forecast_every(self) -> int:
-        return math.ceil(len(self.trace.jobs) / _JOBS_FORECAST)
+        jobs = len(self.trace.jobs)
+        return 1 if jobs <= _LONG_TRACE else jobs // _SAMPLE
 
     @cached_property
     def _jobs(self) -> list[JobRow]:
