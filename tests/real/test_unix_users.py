@@ -13,13 +13,16 @@ from testbed import engines
 from yourturn import Client, ConfigError
 
 # Everything is imported first, since these users may have no right to read this Python.
-BECOME = """
-import os, pwd, socket, sys, typer
+IMPORTS = """
+import contextlib, encodings.idna, io, json, typer
 import yourturn.cli.terminal.front, yourturn.server.process
 from yourturn.cli import main
 from yourturn.cli.app import app
 verbs = typer.main.get_group(app)
 verbs.get_command(None, "all")
+"""
+BECOME = """
+import os, pwd, socket, sys
 user = pwd.getpwnam(sys.argv.pop(1))
 os.initgroups(user.pw_name, user.pw_gid); os.setgid(user.pw_gid); os.setuid(user.pw_uid)
 """
@@ -29,11 +32,24 @@ connection.connect(os.environ["YOURTURN_STATE_DIR"] + "/yourturn.sock")
 connection.sendall(sys.argv[1].encode())
 print(connection.makefile().read())
 """
+EACH = """
+results = []
+for line in sys.argv[1:]:
+    sys.argv, out, err, code = ["yourturn", *line.split()], io.TextIOWrapper(io.BytesIO()), io.StringIO(), 0
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code
+    out.seek(0)
+    results.append((line, code, out.read(), err.getvalue()))
+print(json.dumps(results))
+"""
 SECRET, OUTPUT, ARGUMENT = "a-secret-variable", "a-secret-output", "a-secret-argument"
 
 
-def as_user(name, script, *arguments, **env):
-    command = [sys.executable, "-c", BECOME + script, name, *arguments]
+def as_user(name, script, *arguments, imports=IMPORTS, **env):
+    command = [sys.executable, "-c", imports + BECOME + script, name, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, cwd="/", env=os.environ | env)
     assert "Traceback" not in done.stderr, done.stderr
     return done
@@ -43,10 +59,16 @@ def yourturn(name, *arguments, **env):
     return as_user(name, "main()", *arguments, **env)
 
 
+def each(name, *lines):
+    """Many command lines in one process, which is much quicker: each with its code, output and errors."""
+    return json.loads(as_user(name, EACH, *lines).stdout)
+
+
 def http(name, method, path, body=None, headers=""):
     text = json.dumps(body) if body else ""
     head = f"Host: localhost\r\nConnection: close\r\nContent-Type: application/json\r\n{headers}"
-    reply = as_user(name, RAW, f"{method} {path} HTTP/1.1\r\n{head}Content-Length: {len(text)}\r\n\r\n{text}")
+    request = f"{method} {path} HTTP/1.1\r\n{head}Content-Length: {len(text)}\r\n\r\n{text}"
+    reply = as_user(name, RAW, request, imports="")
     return int(reply.stdout.split()[1]), reply.stdout.partition("\n\n")[2]
 
 
@@ -79,7 +101,7 @@ def root(request, folder):
 @pytest.fixture
 def private_jobs(root):
     """Of nobody: 1 runs and has written a checkpoint, 2 waits, and 3 has failed."""
-    script = "echo $SAID > $YOURTURN_CHECKPOINT_DIR/saved; echo $SAID; exec sleep 100"
+    script = "echo $SAID > $YOURTURN_CHECKPOINT_DIR/saved; echo $SAID; exec sleep 300"
     secrets = {"TOKEN": SECRET, "SAID": OUTPUT}
     nobody("run", "--gpus", "2", "--name", "mine", "--", "sh", "-c", script, ARGUMENT, **secrets)
     assert next(root.logs("1", follow=True)).decode().strip() == OUTPUT
@@ -109,14 +131,15 @@ def test_a_job_enters_no_folder_that_its_submitter_cannot(root, folder):
 
 @pytest.mark.parametrize("root", ["open", "keys"], indirect=True)
 def test_neither_reads_nor_controls_the_others_jobs(root, private_jobs):
-    for line in (
+    for line, code, out, err in each(
+        "daemon",
         *("show 1", "why 2", "logs 1", "wait 3", "cancel 1", "hold 2", "release 2", "boost 2", "retry 3"),
         *("run --after 1 true", "wait --name mine", "drain 0", "keys add daemon --unix-user nobody"),
     ):
-        done = daemon(*line.split())
-        assert (done.returncode, done.stdout, reveals(done.stderr)) == (2, "", []), line
-    for line in ("ls --all --json", "status --json", "export --jobs", "cancel --user nobody"):
-        assert not reveals(daemon(*line.split()).stdout), line
+        assert (code, out, reveals(err)) == (2, "", []), line
+    reads = ("ls --all --json", "status --json", "export --jobs", "cancel --user nobody")
+    for line, code, out, err in each("daemon", *reads):
+        assert (code, reveals(out + err)) == (0, []), line
     as_nobody = partial(http, "daemon", headers="X-User: nobody\r\n")
     for call in ("GET 1", "GET 1/log", "GET 1/lease", "POST 1/exit?code=0", "DELETE 1"):
         method, path = call.split()
@@ -153,6 +176,13 @@ def test_over_tcp_only_a_key_with_a_unix_user_submits(root):
     key = root.add_key("u1", unix_user="daemon").key
     job = Client(root.url, key).submit(["id", "-un"], workdir="/")
     assert b"".join(root.logs(job.id, follow=True)) == b"daemon\n"
+
+
+def test_no_web_page_starts_a_command_even_as_a_user_who_may(root):
+    job = {"command": ["true"], "workdir": "/"}
+    for origin in ("https://example.org", "http://localhost", root.url, "null"):
+        assert http("daemon", "POST", "/api/v1/jobs", job, f"Origin: {origin}\r\n")[0] == 403, origin
+    assert not list(root.tickets(state="all"))
 
 
 def test_an_environment_is_not_sent_to_another_users_socket(folder):
