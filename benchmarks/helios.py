@@ -5,6 +5,7 @@ usage: python -m benchmarks.helios TRACES_DIR [policies|bound|long]...
 The folder holds helios_venus_large.csv and helios_venus_6mo_nouser.csv.
 """
 
+import itertools
 import statistics
 import subprocess
 import sys
@@ -24,7 +25,7 @@ ORDERS = {
     "`fair`": JobRules(policy="fair"),
     "`shortest`": JobRules(policy="shortest"),
 }
-BOUNDS_S = {"10 min": 600.0, "1 h": 3600.0, "6 h": 21600.0, "1 d (the default)": 86400.0, "none": 1e12}
+BOUNDS_S = {"10 min": 600.0, "6 h": 21600.0, "1 d (the default)": 86400.0, "none": 1e12}
 
 
 def read(folder: Path) -> list[JobRow]:
@@ -61,15 +62,14 @@ def policies(folder: Path) -> Iterator[str]:
 
 
 def bound(folder: Path) -> Iterator[str]:
-    yield "| `max_delay` | `fifo`: mean wait | longest | `fair`: mean wait | longest |"
+    yield "| `max_delay` | 20x8 `fifo` | 20x8 `fair` | 19x8 `fifo` | 19x8 `fair` |"
     yield "| --- " * 5 + "|"
     jobs = read(folder)
     for name, bound_s in BOUNDS_S.items():
         cells = []
-        for policy in ("fifo", "fair"):
+        for nodes, policy in itertools.product((20, 19), ("fifo", "fair")):
             rules = Rules(jobs=JobRules(policy=policy, max_delay_s=bound_s))
-            outcomes = list(replay(jobs, rules, Cluster(20, 8), forecast_every=len(jobs)))
-            cells += [mean_wait(outcomes), f"{max(each.wait_s or 0.0 for each in outcomes) / 3600:.0f} h"]
+            cells.append(mean_wait(list(replay(jobs, rules, Cluster(nodes, 8), forecast_every=len(jobs)))))
         yield f"| {name} | {' | '.join(cells)} |"
 
 

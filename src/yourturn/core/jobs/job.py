@@ -100,7 +100,7 @@ class Job(Ticket):
 
     milli_gpus: int = 0  # Thousandths of a card, on all nodes together.
     holders: tuple[Holder, ...] = ()  # What its cards count against: its user, team, tier and lane.
-    blocked_at: float | None = None  # When it was first at the head of the line and did not fit.
+    passed: tuple[int, ...] = ()  # The blocked jobs that it started ahead of, by `seq`.
     delayed_at: float | None = None  # When it would first have fitted, but for the jobs that passed it.
 
     @property

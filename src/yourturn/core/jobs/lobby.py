@@ -58,7 +58,7 @@ class Lobby:
     def move(self, job: Job, state: State, now: float) -> None:
         self._count(job, -1)
         job.move_to(state)
-        job.blocked_at = job.delayed_at = None
+        job.delayed_at = None
         self._count(job, +1)
         if state not in _UNSTARTED:
             self._deadlines.discard(job)

@@ -87,6 +87,10 @@ class Plan:
                 board.book(job, place)
         return place
 
+    @property
+    def blocked(self) -> tuple[int, ...]:
+        return tuple(claim.job.seq for claim in self.claims)
+
     def _walk(self, policy: Policy, groups: list[Group], shut: set[str]) -> Iterator[Job]:
         """In order, but never through groups or accounts of which no job could start."""
         seen: set[Ticket] = set()

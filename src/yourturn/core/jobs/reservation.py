@@ -34,12 +34,12 @@ def reserve(job: Job, pool: Pool, run_times: RunTimes, now: float, but: int = 0)
     A job of unknown length that has passed this one is not counted on, or the next would pass in its place.
     """
     board, at, blocker = pool.board.copy(), now, None
-    free_now, blocked_at = board.room.free, math.inf if job.blocked_at is None else job.blocked_at
+    free_now = board.room.free
     ends = []
     for other in pool.running:
         ran_s = other.ran_s(now)
         left_s = gone_after_s(other, run_times.left_s(other, ran_s), ran_s, job, board.rules)
-        doubtful = now - ran_s >= blocked_at and not run_times.is_known(other)
+        doubtful = job.seq in other.passed and not run_times.is_known(other)
         ends.append((doubtful, left_s, other.seq, other))
     ends.sort(reverse=True)
     while not (place := board.fit(job, pool.usable, but=but, last=free_now)):
@@ -58,8 +58,6 @@ class Claim:
     def __init__(self, job: Job, but: int, pool: Pool, run_times: RunTimes, now: float) -> None:
         self.job, self.cards = job, pool.layout.reach(job.needs) & ~but
         self._but, self._pool, self._run_times, self._now = but, pool, run_times, now
-        if job.blocked_at is None:
-            job.blocked_at = now
 
     def renewed(self, now: float) -> "Claim":
         return Claim(self.job, self._but, self._pool, self._run_times, now)
@@ -74,10 +72,11 @@ class Claim:
         job, pool, rules = self.job, self._pool, self._pool.board.rules.jobs
         if not rules.backfill:
             return True
-        if job.delayed_at is None:
+        if job.delayed_at is None and (
+            passers := [other for other in pool.running if job.seq in other.passed]
+        ):
             board = pool.board.copy()
-            for other, place in pool.running.items():
-                if (other.started_at or 0.0) >= (job.blocked_at or 0.0):
-                    board.release(other, place)
+            for other in passers:
+                board.release(other, pool.running[other])
             job.delayed_at = self._now if board.fit(job, pool.usable) else None
         return job.delayed_at is not None and self._now >= job.delayed_at + rules.max_delay_s

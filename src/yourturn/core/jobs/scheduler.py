@@ -261,7 +261,7 @@ class JobScheduler:
 
     def _welcome(self, job: Job, now: float) -> None:
         if (plan := self._plan) and (place := plan.slip_in(job, now)):
-            self._start(job, place, now)
+            self._start(job, place, plan, now)
             self._plan, self._newcomer, self._explainer = plan, None, None
         else:
             self._touch(now)
@@ -274,7 +274,7 @@ class JobScheduler:
             plan = Plan(self._line, self.pool, self._run_times, now)
             match plan.move():
                 case Start(job, place):
-                    self._start(job, place, now)
+                    self._start(job, place, plan, now)
                 case Preempt(job, victims):
                     reason = Reason(
                         Code.PREEMPTED, f"It was preempted for job {job.id}, of the tier {job.tier}."
@@ -286,8 +286,8 @@ class JobScheduler:
                     return
             effort += plan.effort + _EFFORT_A_MOVE
 
-    def _start(self, job: Job, place: Place, now: float) -> None:
-        job.attempts += 1
+    def _start(self, job: Job, place: Place, plan: Plan, now: float) -> None:
+        job.attempts, job.passed = job.attempts + 1, plan.blocked
         job.bookings, job.started_at = self.pool.layout.bookings(place), now
         job.first_started_at = now if job.first_started_at is None else job.first_started_at
         self.pool.book(job, place)
