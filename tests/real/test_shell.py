@@ -61,12 +61,12 @@ def test_one_that_expires_says_so(lab, terminal):
 
 def test_ctrl_c_and_job_control_work_inside_a_shell(lab, terminal):
     enter(terminal)
-    terminal.type("sh -c 'echo $((6*7)); exec cat'\n")
+    terminal.type("sh -c 'echo $((6*7)); exec sed s/^/got./'\n")
     terminal.expect("42")
     terminal.type("\x1a")
     terminal.expect("Stopped")
-    terminal.type("fg\necho back\n")
-    terminal.expect(r"(?s)echo back.*echo back")  # Once as it is typed, and once from cat.
+    terminal.type("fg\nback\n")
+    terminal.expect(r"got\.back")
     terminal.type("\x03")
     terminal.expect("job 1>")
     assert lab.client.ticket("1").state == "running"
