@@ -21,7 +21,6 @@ from yourturn.store.jobs import Owner
 from yourturn.types.reasons import Reason
 from yourturn.types.tickets import Forecast, State, TicketView
 
-_FRONT = 200
 _REST = 4  # Between forecasts for submissions, in times as long as the last one took.
 _UNSAVED = "Its latest change cannot be saved yet, and would be undone if the server stopped now."
 
@@ -79,7 +78,7 @@ class Views:
     async def by_turn(self, search: Search, array: Submission | None, limit: int) -> tuple[list[Listed], int]:
         """The first in turn order, though not sorted so, and how many match in all."""
         positions: dict[int, float] = {}
-        for position, job in enumerate(self._scheduler._line.in_order(max(limit, _FRONT))):
+        for position, job in enumerate(self._scheduler.front(limit)):
             assert isinstance(job, Member)
             if array in (None, job.submission):
                 positions.setdefault(job.index + 1 if array else job.submission.id, position)

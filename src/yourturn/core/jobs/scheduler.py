@@ -201,6 +201,10 @@ class JobScheduler:
             yield from self._forecasts.refresh(order, self._line, self.pool, self._run_times, now)
             self._foreseen = plan, now
 
+    def front(self, at_least: int) -> list[Job]:
+        """The first in line, in turn order: all that have a forecast, or more."""
+        return self._line.in_order(max(at_least, _FORESEEN))
+
     def forecast(self, job: Job, now: float) -> Forecast | None:
         """As last foreseen. A job that is held, or waits for others to end, has no place in line."""
         if job not in self._line.waiting:
