@@ -59,7 +59,7 @@ class JobStudy:
         jobs = self.trace.jobs
         yield from self.trace.notes
         if self._forecast_every > 1:
-            yield f"To save time on a trace this long, one wait in {self._forecast_every} was given a forecast."
+            yield f"On a trace this long, one wait in {self._forecast_every} was given a forecast."
         if teams := set(self._new_teams.values()):
             yield f"The trace puts its users in {counted(len(teams), 'team')}. Fair share goes by team first."
         yield from self.timetable.notes_on_tiers((_ask(job) for job in jobs if job.tier), "Jobs")
