@@ -50,6 +50,21 @@ class Harness:
         stack.callback(lambda: [task.cancel() for task in self.tasks])
         return self
 
+    async def restart(self, stack):
+        """The new server has another port."""
+        await self.server.__aexit__()
+        self.server = Server(Source(file=self.file), self.state)
+        return await self.start(stack)
+
+    async def submit(self, *args, headers=None, **kwargs):
+        """A durable request. Returns its ticket."""
+        response = await self.post(*args, headers={"Prefer": "respond-async", **(headers or {})}, **kwargs)
+        assert response.status == 202, await response.text()
+        return await response.json()
+
+    async def result(self, ticket, wait=20, **headers):
+        return await self.get(f"/api/v1/tickets/{ticket['id']}/result", Prefer=f"wait={wait}", **headers)
+
     async def until(self, condition):
         """Wakes whenever the scheduler has moved."""
         async with asyncio.timeout(20):

@@ -68,7 +68,7 @@ def list_tickets(
     if as_json:
         print_json(tickets)
     elif tickets:
-        kinds = {None, *(ticket.kind for ticket in tickets)}
+        kinds = {None, *("job" if ticket.kind == "job" else "request" for ticket in tickets)}
         columns = {header: cell for header, kind, cell in _COLUMNS if kind in kinds}
         print_table(list(columns), ([cell(ticket) for cell in columns.values()] for ticket in tickets))
         if total > len(tickets):

@@ -24,7 +24,7 @@ LARGEST_PAGE = 1000
 
 
 class TicketFilter(TypedDict, total=False):
-    """`state` is one state, several with commas, or `all`. `kind` is request or job, and `name` a glob.
+    """`state` is one state, several with commas, or `all`. `kind` is request, durable or job; `name` a glob.
 
     An array of jobs is one ticket, unless `array` gives its id to get those of its jobs.
     """

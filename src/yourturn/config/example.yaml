@@ -50,6 +50,14 @@ backends:
 #     large: {share: 0.5}
 #   score: {tier: 100, size: 5, age: 6, deadline: 20, use: 100, kinds: {}}   # = ; kinds: stream, reply, embedding
 
+# durable:                           # requests sent with `Prefer: respond-async`, and batches
+#   max_waiting: 1000000             # =
+#   max_wait: 24h                    # =
+#   keep: 7d                         # = ; results and files
+#   quota: 10G                       # = ; for each user's requests, results and files
+#   max_reply: 64M                   # =
+#   max_aborts: 3                    # = ; how often one in the batch tier may give way to a higher tier
+
 # jobs:
 #   policy: fair                     # = ; or any policy that requests can have
 #   half_life: 7d                    # = ; of the GPU time that counts against a share

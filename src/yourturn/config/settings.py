@@ -90,6 +90,18 @@ class RequestSettings(Section):
         )
 
 
+class DurableSettings(Section):
+    max_waiting: Count = 1_000_000
+    max_wait: Duration = 86_400
+    keep: Duration = 7 * 86_400
+    quota: Size = 10 << 30
+    max_reply: Size = 64 << 20
+    max_aborts: Count = 3
+
+    def __post_init__(self) -> None:
+        self._require_positive("max_wait", "keep", "max_reply")
+
+
 class HistorySettings(Section):
     keep: Duration = 30 * 86_400
     max_rows: Annotated[int, Meta(ge=1)] = 1_000_000
@@ -110,6 +122,7 @@ class Settings(Section):
     backends: list[BackendSettings] = []
     aliases: dict[str, str] = {}
     requests: RequestSettings = msgspec.field(default_factory=RequestSettings)
+    durable: DurableSettings = msgspec.field(default_factory=DurableSettings)
     jobs: JobSettings = msgspec.field(default_factory=JobSettings)
     tiers: dict[str, TierSettings] = {}
     teams: dict[str, TeamSettings] = {}
@@ -158,6 +171,7 @@ class Settings(Section):
             max_wait_s=requests.max_wait,
             patience_s=requests.patience,
             score=requests.score.rules(),
+            max_aborts=self.durable.max_aborts,
             lanes=requests.lanes.rules() if requests.lanes else {},
             tiers=sharing.tiers(),
             backends={backend.url: _backend_rules(backend) for backend in self.backends},

@@ -45,6 +45,7 @@ class Backend:
         self.doubted = False
         self.paused_until = 0.0
         self.tickets: dict[Ticket, None] = {}
+        self.abortable: dict[Ticket, None] = {}
         self.last_sent = 0
         self.recently_sent = 0.0  # Fades as its line dispatches, to any replica.
         self.model: str | None = None  # Of the last request.
@@ -92,6 +93,7 @@ class Backend:
         elif self.model_since is None:
             self.model_since = now
         del self.tickets[ticket]
+        self.abortable.pop(ticket, None)
         self.partition.count(ticket, -1)
         self.window.ended(ticket, finished, now)
         if not self.tickets:

@@ -65,7 +65,7 @@ def why_recalled(ticket: Ticket) -> Reason:
 
 
 def _later(ticket: Ticket) -> str:
-    setting = "" if ticket.has_deadline else ", requests.max_wait"
+    setting = "" if ticket.has_deadline else f", {'durable' if ticket.durable else 'requests'}.max_wait"
     return f"Try again later, or allow a longer wait (X-Queue-Max-Wait{setting})."
 
 

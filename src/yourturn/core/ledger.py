@@ -17,6 +17,7 @@ _SHARE_OF_FREE = 3  # So one user can fill three quarters of the bytes, and two 
 @dataclass(slots=True)
 class Tally:
     waiting: int = 0
+    waiting_live: int = 0
     running: int = 0
     requests: int = 0
     tokens_in: int = 0
@@ -30,7 +31,7 @@ def at_limit(holder: Holder, most: int, state: State) -> str:
 
 class Ledger:
     def __init__(self) -> None:
-        self.waiting = self.running = 0
+        self.waiting = self.waiting_live = self.running = 0
         self.held_bytes = 0  # Bodies that wait, and uploads in progress.
         self.users: dict[str, Tally] = {}
         self._user_bytes: Counter[str] = Counter()
@@ -49,10 +50,14 @@ class Ledger:
         )
         if ticket.state is State.WAITING:
             self.waiting += sign
-            self.add_bytes(ticket.user, sign * ticket.work.size_bytes)
-            self.crowd.count(ticket, sign)
+            live = 0 if ticket.durable else sign
+            self.waiting_live += live
             for tally in tallies:
                 tally.waiting += sign
+                tally.waiting_live += live
+            if live:
+                self.add_bytes(ticket.user, sign * ticket.work.size_bytes)
+                self.crowd.count(ticket, sign)
         elif ticket.state is State.RUNNING:
             self.running += sign
             for tally in tallies:
@@ -86,12 +91,12 @@ class Ledger:
     def excess_waiting(self, ticket: Ticket, rules: Rules) -> Reason | None:
         """The limit of its user or team that is broken now that this ticket waits, if any."""
         for holder, limits in rules.limits(ticket.user):
-            if (most := limits.max_waiting) is not None and self._tally(holder).waiting > most:
+            if (most := limits.max_waiting) is not None and self._tally(holder).waiting_live > most:
                 return Reason(Code.USER_LIMIT, f"{at_limit(holder, most, State.WAITING)}.")
         return None
 
     def excess_count(self, rules: Rules) -> Reason | None:
-        if self.waiting <= rules.max_waiting:
+        if self.waiting_live <= rules.max_waiting:
             return None
         message = f"The line is full, with {rules.max_waiting} waiting (requests.max_waiting)."
         return Reason(Code.LINE_FULL, message)

@@ -100,7 +100,7 @@ class Line(Order[Ticket]):
         """Correct the charge of a ticket that has just left the running state."""
         self.running -= 1
         self._running_cost = self._running_cost - ticket.cost if self.running else 0.0
-        if ticket.state is State.WAITING:  # The engine never began it.
+        if ticket.state is State.WAITING:  # It will run again.
             self.policy(ticket).settle(ticket, 0.0, now)
             return
         unserved = ticket.state is State.FAILED and not ticket.tokens_out

@@ -33,7 +33,7 @@ class Lobby:
         """Work out where a ticket belongs."""
         rules = self._rules
         ticket.team = rules.user(ticket.user).team
-        ticket.shares = rules.shares(ticket.user, ticket.end_user)
+        ticket.shares = rules.shares(ticket.user, ticket.caller)
         ticket.tier, ticket.standing = tiers_of(ticket, rules)
         ticket.spare = rules.tier(ticket.standing).spare
         if route not in self.lines:
@@ -67,7 +67,7 @@ class Lobby:
         rules, line = self._rules, self.line_of[ticket]
         if (
             (route or line.route) != line.route
-            or ticket.shares != rules.shares(ticket.user, ticket.end_user)
+            or ticket.shares != rules.shares(ticket.user, ticket.caller)
             or (ticket.tier, ticket.standing) != tiers_of(ticket, rules)
             or line.changed_lane(ticket)
         ):

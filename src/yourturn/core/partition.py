@@ -31,6 +31,9 @@ class Partition:
         """How much of its reserve a tier is not using."""
         return max(0, self.reserved(tier, rules) - self._tiers[tier])
 
+    def surplus(self, tier: str, rules: Rules) -> int:
+        return self._tiers[tier] - self.reserved(tier, rules)
+
     def in_lane(self, name: str | None) -> int:
         return self._lanes[name]
 

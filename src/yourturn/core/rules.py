@@ -120,6 +120,7 @@ class Rules:
     max_wait_s: float = 600.0
     patience_s: float = 60.0  # The time scale on which policies trade age for size or urgency.
     score: ScoreRules = ScoreRules()
+    max_aborts: int = 3  # Of one durable request.
     lanes: Mapping[str, LaneRules] = field(default_factory=dict)  # Smallest first.
     tiers: Mapping[str, TierRules] = field(default_factory=lambda: TIERS)  # Highest first.
     backends: Mapping[str, BackendRules] = field(default_factory=dict)
@@ -141,6 +142,18 @@ class Rules:
     @cached_property
     def reserved_gpus(self) -> dict[str, int]:
         return {name: team.reserved_gpus for name, team in self.teams.items() if team.reserved_gpus}
+
+    @cached_property
+    def batch_tier(self) -> str:
+        return "batch" if "batch" in self.tiers else list(self.tiers)[-1]
+
+    def is_batch(self, tier: str) -> bool:
+        """Or lower still."""
+        return self.levels.get(tier, -1) <= self.levels[self.batch_tier]
+
+    def tier_for(self, user: str, asked: str | None) -> str:
+        own = self.user(user)
+        return min(asked if asked in self.levels else own.tier, own.max_tier, key=self.levels.__getitem__)
 
     def for_jobs(self) -> "Rules":
         """With the job queue's own order. A tier's `max_wait` is for requests, which wait seconds."""

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from sortedcontainers import SortedDict
 
+from yourturn.core.aborts import is_abortable, to_abort
 from yourturn.core.backend import Backend, Offer
 from yourturn.core.credits import Credits
 from yourturn.core.explain import why_expired, why_recalled, why_shed, why_too_late, why_waiting
@@ -101,14 +102,20 @@ class Scheduler:
         self.ledger.add_bytes(user, -size)
 
     def submit(self, ticket: Ticket, now: float) -> None:
-        """Take a ticket in. One that breaks a limit fails. An unknown model raises."""
+        """Take a ticket in. One that breaks a limit fails. An unknown model raises.
+
+        The only limits on a durable one are rates, and those only above the batch tier.
+        """
         route = self.route(ticket.work)
-        ticket.seq, ticket.arrived_at = next(self._counter), now
-        set_deadline(ticket, self.rules)
+        ticket.seq = next(self._counter)
+        if not ticket.durable:
+            ticket.arrived_at = now
+            set_deadline(ticket, self.rules)
         self.open[ticket.seq] = ticket
         self._lobby.add(ticket, route, now)
         line = self._line_of[ticket]
-        if over_rate := self._rates.charge(ticket, line.expected_tokens(ticket), self.rules, now):
+        rated = not (ticket.durable and self.rules.is_batch(ticket.tier))
+        if rated and (over_rate := self._rates.charge(ticket, line.expected_tokens(ticket), self.rules, now)):
             reason, ticket.retry_after_s = over_rate
             self.settle(ticket, State.FAILED, now, reason=reason)
             return
@@ -117,6 +124,8 @@ class Scheduler:
             with suppress(Refused):  # It has started already, or it waits its turn like any other.
                 self.boost(ticket, now)
                 self._dispatch(now)
+        if ticket.durable:
+            return
         if ticket.state is State.WAITING and (refusal := self._admit(ticket, now)):
             self.settle(ticket, State.FAILED, now, reason=refusal)
             return
@@ -152,12 +161,13 @@ class Scheduler:
             self._backend_of[ticket].window.reader_lags(ticket)
 
     def requeue(self, ticket: Ticket, now: float, *, overloaded: bool = False) -> None:
-        """Put back, at no charge and in its old place, a ticket that the engine never began."""
+        """Put back, at no charge and in its old place, a ticket whose caller has had nothing of it."""
         if ticket.state is not State.RUNNING:
             return
         backend, route = self._backend_of[ticket], self._line_of[ticket].route
         self._stop(ticket, State.WAITING, None, now)
-        ticket.started_at = ticket.backend = None
+        ticket.started_at = ticket.backend = ticket.first_token_at = ticket.last_token_at = None
+        ticket.tokens_out, ticket.shown = 0, False
         if overloaded:
             backend.window.overloaded(ticket, now)
             backend.paused_until = now + _OVERLOAD_PAUSE_S * 2 ** min(ticket.attempts - 1, 4)
@@ -165,11 +175,11 @@ class Scheduler:
         self._refile(ticket, now)
 
     def give_up(self, ticket: Ticket, now: float) -> None:
-        """A recalled ticket has been stopped. It runs again elsewhere, unless its caller has seen output."""
-        if ticket.shown:
+        """A recalled ticket has been stopped. It runs again, unless its caller has seen output."""
+        if ticket.shown and not ticket.durable:
             self.settle(ticket, State.FAILED, now, reason=why_recalled(ticket))
         elif ticket.state is State.RUNNING:
-            ticket.moved, ticket.promise = True, None
+            ticket.moved, ticket.promise = ticket.moved or not ticket.aborted, None
             ticket.deadline_at += ticket.ran_s(now)  # It did start in time.
             self.requeue(ticket, now)
 
@@ -211,6 +221,10 @@ class Scheduler:
         if now >= self._next_sweep_at:
             self._sweep(now)
         self._dispatch(now)
+        for ticket in to_abort(self.lines.values(), self.ledger, now):
+            ticket.recalled = ticket.aborted = True
+            ticket.aborts += 1
+            self._changed.append(ticket)
         changed, self._changed = self._changed, []
         return list(dict.fromkeys(changed))
 
@@ -226,6 +240,11 @@ class Scheduler:
         prospect.behind(self.lines.values())
         reason = why_waiting(ticket, line, prospect.ahead, self.ledger, self.backends.values(), now)
         return prospect.forecast(), reason
+
+    def turn_s(self, ticket: Ticket, now: float) -> float | None:
+        """How long its line takes to start one like it."""
+        rate = self._line_of[ticket].rate(now)
+        return ticket.cost / rate if rate else None
 
     def score(self, ticket: Ticket, now: float) -> dict[str, float] | None:
         """A waiting ticket's points, term by term, under the policy that counts them."""
@@ -305,6 +324,8 @@ class Scheduler:
             ticket.attempts += 1
             backend.last_sent = next(self._counter)
             backend.sent(ticket, now)
+            if is_abortable(ticket, self.rules):
+                backend.abortable[ticket] = None
             remember(ticket, backend, line.route.backends)
             self._backend_of[ticket] = backend
             self.ledger.count(ticket, +1)
@@ -313,7 +334,7 @@ class Scheduler:
     def _stop(self, ticket: Ticket, state: State, usage: Usage | None, now: float) -> None:
         self.ledger.count(ticket, -1)
         ticket.move_to(state)
-        ticket.recalled = False
+        ticket.recalled = ticket.aborted = False
         self._line_of[ticket].stop(ticket, usage, now)
         self._backend_of.pop(ticket).ended(ticket, state is State.DONE, now)
         for share in ticket.shares[:-1]:

@@ -23,7 +23,8 @@ def eject_if_stalled(backend: Backend, line_of: Mapping[Ticket, Line], now: floa
     recalled = [
         ticket
         for ticket in backend.tickets
-        if (ticket.shown or not ticket.moved)
+        if not ticket.aborted
+        and ((ticket.shown and not ticket.durable) or not ticket.moved)
         and any(other is not backend and not other.health.ejections for other in line_of[ticket].serving(now))
     ]
     if recalled:

@@ -64,6 +64,7 @@ class Ticket:
     submitter: str | None = None  # The user of the proxy key that spoke for `user`.
     asked_tier: str | None = None
     wants_boost: bool = False
+    durable: bool = False  # It is in the store, which also gives its `arrived_at` and its deadline.
 
     state: State = State.WAITING
     reason: Reason | None = None  # Why it ended, unless it ended well.
@@ -101,6 +102,15 @@ class Ticket:
     shown: bool = False  # Its caller has seen output, so it cannot run again.
     recalled: bool = False  # From a backend that has stalled. The driver must stop it and `give_up`.
     moved: bool = False  # It has had its one retry after a stall.
+    aborted: bool = False  # It is recalled not for a stall, but to make room.
+    aborts: int = 0
+    aborts_caused: int = 0
+    next_abort_at: float = 0.0
+
+    @property
+    def caller(self) -> str | None:
+        """Who takes turns within its user's share. Live requests do not wait behind durable ones."""
+        return f"{self.end_user or ''}\n" if self.durable else self.end_user
 
     @property
     def group(self) -> Group:

@@ -30,9 +30,7 @@ def service_tier(name: str | None, rules: Rules) -> str | None:
 
 def tiers_of(ticket: Ticket, rules: Rules) -> tuple[str, str]:
     """A ticket's own tier, and the one that it waits in. Names that the rules have lost count for nothing."""
-    user, levels = rules.user(ticket.user), rules.levels
-    own = ticket.asked_tier if ticket.asked_tier in levels else user.tier
-    own = min(own, user.max_tier, key=levels.__getitem__)
+    own, levels = rules.tier_for(ticket.user, ticket.asked_tier), rules.levels
     own = max(own, ticket.boosted_to or own, key=lambda name: levels.get(name, -1))
     return own, max(own, ticket.promoted_to or own, key=lambda name: levels.get(name, -1))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from typing import Protocol
 
 import msgspec
 from aiohttp import web
@@ -31,12 +32,25 @@ def refusal_response(refusal: Refused, dialect: Dialect) -> web.Response:
     return web.Response(status=refusal.status, body=body, content_type="application/json", headers=headers)
 
 
+class Audience(Protocol):
+    """Where a reply goes."""
+
+    frame_type: str | None  # Set once the reply is a stream that can carry an error frame.
+
+    @property
+    def opened(self) -> bool: ...
+
+    async def open(self, status: int, headers: Headers, length: int | None = None) -> None: ...
+
+    async def write(self, data: bytes) -> None: ...
+
+
 class Caller:
     def __init__(
         self, request: web.BaseRequest, stall_s: float, on_lag: Callable[[], None] | None = None
     ) -> None:
         self.response = web.StreamResponse()
-        self.frame_type: str | None = None  # Set once the reply is a stream that can carry an error frame.
+        self.frame_type: str | None = None
         self._request, self._stall_s, self._on_lag = request, stall_s, on_lag
 
     @property

@@ -30,7 +30,7 @@ class Dispatcher:
         self.empty = asyncio.Event()  # Set while no ticket waits or runs.
         self.empty.set()
         self.credits_changed = asyncio.Event()
-        self._on_end = on_end
+        self.on_end = on_end
         self._listeners: dict[Ticket, Callable[[], None]] = {}
         self._tick: asyncio.TimerHandle | None = None
 
@@ -38,7 +38,8 @@ class Dispatcher:
         """`listener` is called each time the ticket starts or is recalled, and when it ends."""
         self.scheduler.submit(ticket, self.now())
         self._listeners[ticket] = listener
-        self.register.add(ticket)
+        if not ticket.durable:
+            self.register.add(ticket)
         self.empty.clear()
         self.advance()
 
@@ -64,14 +65,15 @@ class Dispatcher:
 
     def advance(self) -> None:
         changed = self.scheduler.advance(self.now())
-        for url in {ticket.backend for ticket in changed if ticket.recalled}:
+        for url in {ticket.backend for ticket in changed if ticket.recalled and not ticket.aborted}:
             log.warning("%s has stopped producing output. Its work moves to another replica.", url)
         for ticket in changed:
             self._listeners[ticket]()
             if ticket.ended:
                 del self._listeners[ticket]
                 self.register.retire(ticket)
-                self._on_end(ticket)
+                if not ticket.durable:  # That has ended only once the store says so.
+                    self.on_end(ticket)
         if not self._listeners:
             self.empty.set()
         self.note_credits()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -14,29 +14,29 @@ from yourturn.config.addresses import parse_base_url
 from yourturn.config.settings import Settings
 from yourturn.core.routing import Route
 from yourturn.core.rules import Rules
-from yourturn.core.ticket import Ticket
-from yourturn.core.tiers import find_tier, service_tier
+from yourturn.core.ticket import Ticket, Work
 from yourturn.gateway.caller import Caller
 from yourturn.gateway.dispatcher import Dispatcher
-from yourturn.gateway.headers import parse_flag, read_header
 from yourturn.gateway.intake import Inbound, Sender, receive
+from yourturn.gateway.live import LiveRelay
 from yourturn.gateway.lookups import ask_all, ask_one
-from yourturn.gateway.relay import Relay
 from yourturn.gateway.routes import Endpoint, Handling
 from yourturn.gateway.watch import Watch
+from yourturn.gateway.wishes import Wishes, new_ticket, read_wishes
 from yourturn.types.errors import NotFound, Refused
-from yourturn.types.names import check_name
 from yourturn.types.reasons import Code, Reason
 from yourturn.types.tickets import State
-from yourturn.types.units import parse_duration
 
 log = logging.getLogger(__name__)
 
 _LOOK_S = 2.0
 _STOPPING = Reason(Code.SHUTTING_DOWN, "The gateway is shutting down. Send the request again.")
+_RESTARTING = Reason(Code.SHUTTING_DOWN, "The gateway is shutting down. It goes on after the restart.")
 
 
 class Gateway:
+    on_durable: Callable[[web.BaseRequest, Inbound, Wishes], Awaitable[web.StreamResponse]]
+
     def __init__(
         self, settings: Settings, on_end: Callable[[Ticket], None], drained: Iterable[str] = ()
     ) -> None:
@@ -95,7 +95,7 @@ class Gateway:
         if endpoint.backends:
             urls = list(endpoint.backends)
         elif endpoint.handling is Handling.ASK_MODEL and inbound.work.model:
-            urls = [backend.url for backend in (await self._route(inbound)).backends]
+            urls = [backend.url for backend in (await self.route(inbound.work, sender)).backends]
         else:
             backends = self.scheduler.backends.values()
             urls = [b.url for b in backends if b.offer and endpoint.api in b.offer.apis] or list(self.watches)
@@ -114,6 +114,9 @@ class Gateway:
             await asyncio.wait_for(self.dispatcher.empty.wait(), timeout_s)
         for state in (State.WAITING, State.RUNNING):
             self.dispatcher.fail_all(state, _STOPPING)
+
+    def why_stopping(self) -> Reason | None:
+        return _RESTARTING if self._stopping else None
 
     async def close(self) -> None:
         self._minute.cancel()
@@ -140,31 +143,24 @@ class Gateway:
     async def _queue(
         self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender
     ) -> web.StreamResponse:
-        max_wait_s = read_header(request.headers, "X-Queue-Max-Wait", parse_duration)
-        wants_updates = read_header(request.headers, "X-Queue-Updates", parse_flag)
-        wants_boost = read_header(request.headers, "X-Queue-Boost", parse_flag)
-        tier = read_header(request.headers, "X-Queue-Tier", partial(find_tier, rules=self.scheduler.rules))
-        name = read_header(request.headers, "X-Request-Id", partial(check_name, what="it"))
+        wishes = read_wishes(request.headers, self.scheduler.rules)
         inbound = await receive(request, endpoint, sender, self._settings.requests, self.dispatcher)
-        await self._route(inbound)
+        await self.route(inbound.work, sender)
+        if wishes.durable:
+            return await self.on_durable(request, inbound, wishes)
         if self._stopping:
             raise Refused(_STOPPING.code, _STOPPING.message, retry_after_s=1)
-        user, end_user = sender.identify(inbound.named_user)
-        ticket = Ticket(
-            f"req_{secrets.token_hex(16)}", user, inbound.work, end_user, max_wait_s, name, sender.account
-        )
-        ticket.asked_tier = tier or service_tier(inbound.service_tier, self.scheduler.rules)
-        ticket.wants_boost = bool(wants_boost)
+        ticket = new_ticket(f"req_{secrets.token_hex(16)}", inbound, wishes, self.scheduler.rules)
         on_lag = partial(self.scheduler.reader_lags, ticket)
         caller = Caller(request, self._settings.requests.reader_timeout, on_lag)
-        await Relay(ticket, inbound, caller, self.dispatcher, self.watches).run(
-            wants_updates=bool(wants_updates)
+        await LiveRelay(ticket, inbound, caller, self.dispatcher, self.watches).run(
+            wants_updates=wishes.updates
         )
         return caller.response
 
-    async def _route(self, inbound: Inbound) -> Route:
+    async def route(self, work: Work, sender: Sender) -> Route:
         """A model may have been pulled a moment ago, so ask the backends again before refusing it."""
-        work, user = inbound.work, inbound.sender.identify()[0]
+        user = sender.identify()[0]
         try:
             return self.scheduler.route(work)
         except NotFound:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -21,7 +22,7 @@ from yourturn.types.reasons import Code
 from yourturn.types.units import show_duration, show_size
 
 _SLOWEST_UPLOAD = 4096  # Bytes a second. Without a floor, a trickle could hold its bytes for ever.
-_PARSE_INLINE = 1 << 18
+PARSE_INLINE = 1 << 18
 _LONGEST_MODEL = 512
 
 
@@ -40,18 +41,22 @@ class Sender:
         return (name, None) if name and self.names_users else (self.account, name)
 
 
+class Head(NamedTuple):
+    method: str
+    query: str
+    headers: Mapping[str, str]
+
+
 class Inbound:
     """A request that has been read whole."""
 
     def __init__(
-        self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender, body: Body, *, marked: bool
+        self, head: Head, endpoint: Endpoint, sender: Sender, body: Body, *, marked: bool = False
     ) -> None:
         """`marked` asks for the marks that routing among replicas needs."""
-        self.method = request.method
+        self.method, self._query, self._headers = self.head = head
         self.endpoint, self.sender = endpoint, sender
-        self._body = body
-        self._query = request.rel_url.raw_query_string
-        self._headers = request.headers
+        self.raw, self._body = body.raw, body
         self._stream_options = body.get("stream_options", dict[str, msgspec.Raw])
         self.named_user = tame_name(body.get("user", str) or body.get("safety_identifier", str) or "")
 
@@ -120,11 +125,12 @@ async def receive(
     def parse() -> Inbound:
         needs_json = endpoint.dialect.needs_json and request.method == "POST"
         body = parse_body(b"".join(chunks), request.headers, needs_json=needs_json)
-        return Inbound(request, endpoint, sender, body, marked=len(scheduler.backends) > 1)
+        head = Head(request.method, request.rel_url.raw_query_string, request.headers)
+        return Inbound(head, endpoint, sender, body, marked=len(scheduler.backends) > 1)
 
     try:
         size = await _upload(request, settings, keep)
-        return parse() if size <= _PARSE_INLINE else await asyncio.to_thread(parse)
+        return parse() if size <= PARSE_INLINE else await asyncio.to_thread(parse)
     finally:
         scheduler.release_bytes(user, sum(map(len, chunks)))
 

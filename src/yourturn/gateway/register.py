@@ -33,6 +33,8 @@ class Register:
 
     def retire(self, ticket: Ticket) -> None:
         self._outlooks.pop(ticket, None)
+        if ticket.durable:
+            return
         self._ended.append(ticket)
         if len(self._ended) > _ENDED_KEPT:
             oldest = self._ended.popleft()
@@ -50,42 +52,24 @@ class Register:
     def after(self, seq: int) -> Iterator[Ticket]:
         return (self._by_arrival[key] for key in self._by_arrival.irange(seq + 1))
 
+    def outlook(self, ticket: Ticket) -> tuple[Forecast, Reason] | None:
+        """Of a waiting ticket: a fresh one if there is time, and otherwise its last."""
+        return self._refresh(ticket) if self._has_time() else self._outlooks.get(ticket)
+
     def forecast(self, ticket: Ticket) -> Forecast | None:
-        """A waiting ticket's forecast: a fresh one if there is time, and otherwise its last."""
-        if self._has_time():
-            self._refresh(ticket)
-        return self._outlooks[ticket][0] if ticket in self._outlooks else None
+        return outlook[0] if (outlook := self.outlook(ticket)) else None
 
     async def view(self, ticket: Ticket, *, with_id: bool = True) -> TicketView:
-        if ticket.state is State.WAITING and not self._has_time():
+        if ticket.state is State.WAITING:
+            await self.time_to_forecast()
+        if ticket.state is not State.WAITING:
+            return describe(ticket, self._now(), with_id=with_id)
+        outlook, now = self._refresh(ticket), self._now()
+        return describe(ticket, now, *outlook, self._scheduler.score(ticket, now), with_id=with_id)
+
+    async def time_to_forecast(self) -> None:
+        if not self._has_time():
             await asyncio.sleep(self._period_ends_at - self._now())
-        forecast, reason = self._refresh(ticket) if ticket.state is State.WAITING else (None, ticket.reason)
-        until = ticket.ended_at or self._now()
-        return TicketView(
-            id=ticket.id if with_id else None,
-            kind="request",
-            user=ticket.user,
-            team=ticket.team,
-            tier=ticket.tier,
-            state=ticket.state,
-            position=forecast.position if forecast else None,
-            eta_s=forecast.eta_s if forecast else None,
-            eta_max_s=forecast.eta_max_s if forecast else None,
-            attempts=ticket.attempts,
-            reason=reason,
-            name=ticket.name if with_id else None,
-            end_user=ticket.end_user,
-            model=ticket.model or ticket.work.model,
-            backend=ticket.backend,
-            waited_s=round((ticket.started_at or until) - ticket.arrived_at, 3),
-            ran_s=round(ticket.ran_s(until), 3) if ticket.started_at else None,
-            usage=ticket.usage,
-            max_wait_s=round(ticket.allowed_s, 3),
-            boosted=ticket.boosted_to is not None,
-            promoted_to=ticket.standing if ticket.standing != ticket.tier else None,
-            lane=ticket.lane,
-            score=self._scheduler.score(ticket, until) if ticket.state is State.WAITING else None,
-        )
 
     def _has_time(self) -> bool:
         if (now := self._now()) >= self._period_ends_at:
@@ -97,3 +81,40 @@ class Register:
         outlook = self._outlooks[ticket] = self._scheduler.outlook(ticket, began)
         self._spent_s += self._now() - began
         return outlook
+
+
+def describe(
+    ticket: Ticket,
+    now: float,
+    forecast: Forecast | None = None,
+    reason: Reason | None = None,
+    score: dict[str, float] | None = None,
+    *,
+    with_id: bool = True,
+) -> TicketView:
+    until = ticket.ended_at or now
+    return TicketView(
+        id=ticket.id if with_id else None,
+        kind="durable" if ticket.durable else "request",
+        user=ticket.user,
+        team=ticket.team,
+        tier=ticket.tier,
+        state=ticket.state,
+        position=forecast.position if forecast else None,
+        eta_s=forecast.eta_s if forecast else None,
+        eta_max_s=forecast.eta_max_s if forecast else None,
+        attempts=ticket.attempts,
+        reason=reason or ticket.reason,
+        name=ticket.name if with_id else None,
+        end_user=ticket.end_user,
+        model=ticket.model or ticket.work.model,
+        backend=ticket.backend,
+        waited_s=round((ticket.started_at or until) - ticket.arrived_at, 3),
+        ran_s=round(ticket.ran_s(until), 3) if ticket.started_at else None,
+        usage=ticket.usage,
+        max_wait_s=round(ticket.allowed_s, 3),
+        boosted=ticket.boosted_to is not None,
+        promoted_to=ticket.standing if ticket.standing != ticket.tier else None,
+        lane=ticket.lane,
+        score=score,
+    )

@@ -1,4 +1,4 @@
-"""One queued request, from its ticket to its last byte."""
+"""One queued request, from each start of its ticket to the engine's last byte."""
 
 import asyncio
 from collections.abc import Mapping
@@ -7,13 +7,12 @@ from contextlib import suppress
 import msgspec
 
 from yourturn.core.ticket import Ticket
-from yourturn.gateway.caller import Caller, ReaderStalled
+from yourturn.gateway.caller import Audience
 from yourturn.gateway.dialects.base import NDJSON, SSE, Meter
 from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.headers import to_caller
 from yourturn.gateway.intake import Inbound
 from yourturn.gateway.scanner import Scanner, read_event, read_tail
-from yourturn.gateway.updates import keep_posted
 from yourturn.gateway.upstream import NotSent, Reply, UpstreamError
 from yourturn.gateway.watch import Watch
 from yourturn.types.errors import Refused
@@ -31,7 +30,7 @@ class Relay:
         self,
         ticket: Ticket,
         inbound: Inbound,
-        caller: Caller,
+        caller: Audience,
         dispatcher: Dispatcher,
         watches: Mapping[str, Watch],
     ) -> None:
@@ -41,49 +40,21 @@ class Relay:
         self._meter = Meter()
         self._turn = asyncio.Event()
         self._attempt: asyncio.Timeout | None = None  # Its deadline is how an attempt is interrupted.
-        self._updates: asyncio.Task[None] | None = None
         self._overloads = 0
         self._usage_rejected = False
         self._answered = False  # The engine's own last word is on its way to the caller.
         self._last_bytes = b""  # Sent after the ticket is settled, so a slow reader holds no slot for them.
 
-    async def run(self, *, wants_updates: bool) -> None:
-        ticket, caller = self._ticket, self._caller
-        self._dispatcher.submit(ticket, self._on_change)
-        try:
-            self._describe_ticket()
-            postable = ticket.work.streams and self._dialect.stream_type == SSE
-            if postable and (wants_updates or ticket.state is State.WAITING):
-                self._updates = asyncio.create_task(
-                    keep_posted(ticket, caller, self._dispatcher, asked=wants_updates)
-                )
-            while not ticket.ended:
-                await self._take_turn()
-            self._stop_updates()
-            await self._say_last_word()
-        except ReaderStalled:
-            self._settle(
-                State.CANCELLED, Reason(Code.READER_STALLED, "The caller stopped reading the reply.")
-            )
-        except ConnectionError:
-            self._caller_left()
-        except asyncio.CancelledError:
-            self._caller_left()
-            raise
-        finally:
-            self._stop_updates()
-            self._settle(State.FAILED, Reason(Code.INTERNAL_ERROR, "The gateway failed. See its log."))
+    async def follow(self) -> None:
+        """Until the ticket has ended. `on_change` must be called whenever the dispatcher tells of it."""
+        while not self._ticket.ended:
+            await self._take_turn()
 
-    def _describe_ticket(self) -> None:
-        ticket, headers, scheduler = self._ticket, self._caller.response.headers, self._dispatcher.scheduler
-        headers["X-Queue-Ticket"], headers["X-Queue-Tier"] = ticket.id, ticket.tier
-        if ticket.wants_boost:
-            left = scheduler.credits.left(ticket.user, scheduler.rules, self._dispatcher.now())
-            headers["X-Queue-Boosts-Left"] = str(left or 0)
-
-    def _on_change(self) -> None:
+    def on_change(self) -> None:
         self._turn.set()
-        interrupted = self._ticket.ended or self._ticket.recalled  # By a cancel, a shutdown or a stall.
+        interrupted = (
+            self._ticket.ended or self._ticket.recalled
+        )  # By a cancel, a shutdown, a stall or an abort.
         if interrupted and self._attempt and not self._attempt.expired():
             self._attempt.reschedule(0)
 
@@ -113,7 +84,12 @@ class Relay:
             self._requeue()
         except UpstreamError as error:
             watch.doubt()
-            self._settle(State.FAILED, Reason(Code.ENGINE_FAILED, f"The engine did not finish: {error}."))
+            self._engine_failed(error)
+
+    def _engine_failed(self, error: UpstreamError) -> None:
+        self._settle(State.FAILED, Reason(Code.ENGINE_FAILED, f"The engine did not finish: {error}."))
+
+    def _reply_begins(self) -> None: ...
 
     async def _send(self, watch: Watch) -> None:
         adapter, inbound = watch.adapter, self._inbound
@@ -157,7 +133,7 @@ class Relay:
             if meter.seen > ticket.tokens_out or not _is_keepalive(passed):
                 self._progress(meter.seen - ticket.tokens_out)
             if passed:
-                self._stop_updates()
+                self._reply_begins()
                 caller.frame_type = None if scanner.mid_frame else framed
                 await caller.write(passed)
         last = scanner.finish()
@@ -168,7 +144,7 @@ class Relay:
         )
 
     async def _relay_body(self, reply: Reply, start: bytes, whole: bool) -> None:
-        self._stop_updates()
+        self._reply_begins()
         if reply.status < 300:
             self._progress(0)
         await self._open(reply, len(start) if whole else reply.length)
@@ -202,24 +178,6 @@ class Relay:
         self._answered, self._last_bytes = True, last_bytes
         self._settle(State.FAILED if failure else State.DONE, failure)
 
-    async def _say_last_word(self) -> None:
-        if self._answered or not (reason := self._ticket.reason):
-            await self._caller.write(self._last_bytes)
-            await self._caller.close()
-            return
-        refusal = Refused(reason.code, reason.message)
-        if refusal.status in (429, 503):
-            refusal.retry_after_s = self._dispatcher.scheduler.retry_after_s(
-                self._dispatcher.now(), self._ticket
-            )
-        await self._caller.refuse(refusal, self._dialect)
-
-    def _caller_left(self) -> None:
-        if self._meter.complete and not self._meter.failed:  # SDKs hang up as soon as they see the end.
-            self._settle(State.DONE)
-        else:
-            self._settle(State.CANCELLED, Reason(Code.CALLER_LEFT, "The caller closed the connection."))
-
     def _requeue(self, *, overloaded: bool = False) -> None:
         self._dispatcher.scheduler.requeue(self._ticket, self._dispatcher.now(), overloaded=overloaded)
         self._dispatcher.advance()
@@ -235,11 +193,6 @@ class Relay:
             usage = Usage(max(0, meter.tokens_in or ticket.prompt_tokens), tokens_out, estimated=not exact)
         self._attempt = None
         self._dispatcher.settle(ticket, state, reason, usage)
-
-    def _stop_updates(self) -> None:
-        if self._updates:
-            self._updates.cancel()
-            self._updates = None
 
 
 def _is_keepalive(frames: bytes) -> bool:

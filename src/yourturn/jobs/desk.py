@@ -12,10 +12,10 @@ from yourturn.jobs.dispatcher import JobDispatcher
 from yourturn.jobs.request import for_keeping, parse_array
 from yourturn.jobs.slices import in_slices
 from yourturn.jobs.submission import ACTIVE, BADLY_ENDED, Entry, Member, Submission
-from yourturn.jobs.tasks import Tasks
 from yourturn.store import jobs as stored
 from yourturn.store.job_history import Whose
 from yourturn.store.jobs import Command, JobRow, Owner
+from yourturn.store.tasks import Tasks
 from yourturn.types.errors import NotFound, Refused
 from yourturn.types.jobs import JobRequest
 from yourturn.types.reasons import Code, Reason

@@ -24,10 +24,10 @@ from yourturn.jobs.leases import Leases
 from yourturn.jobs.request import label_of, needs_of, parse_id
 from yourturn.jobs.runner import Runner, attempt_of, job_env
 from yourturn.jobs.submission import ACTIVE, OPEN, Entry, Member, Submission
-from yourturn.jobs.tasks import Tasks
 from yourturn.jobs.views import Views
 from yourturn.store import jobs as stored
 from yourturn.store.job_history import Use
+from yourturn.store.tasks import Tasks
 from yourturn.store.writer import Writer
 from yourturn.types.errors import Refused
 from yourturn.types.reasons import Code

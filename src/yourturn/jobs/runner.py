@@ -16,7 +16,7 @@ from yourturn.jobs.cards.watch import CardWatch
 from yourturn.jobs.dispatcher import JobDispatcher
 from yourturn.jobs.executors.base import Attempt, Executor, Launch
 from yourturn.jobs.submission import ACTIVE, Member
-from yourturn.jobs.tasks import Tasks
+from yourturn.store.tasks import Tasks
 from yourturn.types.errors import Refused
 from yourturn.types.names import nameless
 from yourturn.types.tickets import State

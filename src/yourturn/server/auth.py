@@ -13,6 +13,7 @@ from yourturn.gateway.intake import Sender
 from yourturn.server.access import is_relayed
 from yourturn.server.keyring import Keyring
 from yourturn.server.local import socket_peer
+from yourturn.store.durable import Stored
 from yourturn.store.job_history import Whose
 from yourturn.store.jobs import Owner
 from yourturn.types.errors import Refused
@@ -48,6 +49,10 @@ class Principal:
         if self.admin or not (self.has_key or self.is_peer):
             return self.admin
         return self.sender.account in (ticket.user, ticket.submitter)
+
+    def owns_stored(self, row: Stored) -> bool:
+        known = self.has_key or self.is_peer
+        return self.admin or (known and self.sender.account in (row.user_name, row.submitter))
 
     @property
     def whose_jobs(self) -> Whose | None:

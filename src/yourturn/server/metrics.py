@@ -11,6 +11,7 @@ from yourturn.core.jobs.job import Job
 from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.dispatcher import Dispatcher
+from yourturn.gateway.durable.queue import DurableQueue
 from yourturn.jobs.queue import JobQueue
 from yourturn.jobs.submission import OPEN
 
@@ -34,13 +35,15 @@ class Metrics:
         self._first_token = Histogram(
             "yourturn_first_token_seconds", "Arrival to first token.", buckets=_SECONDS, registry=registry
         )
+        self._aborts = Counter("yourturn_aborts", "Times that ended requests gave way.", registry=registry)
         self._jobs = Counter("yourturn_jobs_ended", "Jobs that have ended.", ["state"], registry=registry)
         self._job_wait = Histogram(
             "yourturn_job_wait_seconds", "Submission to first start.", buckets=_JOB_SECONDS, registry=registry
         )
 
-    def watch(self, scheduler: Scheduler, jobs: JobQueue) -> None:
-        self.registry.register(_Gauges(scheduler))
+    def watch(self, durable: DurableQueue, jobs: JobQueue) -> None:
+        self.registry.register(_Gauges(durable.gateway.scheduler))
+        self.registry.register(_DurableGauges(durable))
         self.registry.register(_JobGauges(jobs))
 
     def job_ended(self, job: Job) -> None:
@@ -53,6 +56,7 @@ class Metrics:
 
     def ended(self, ticket: Ticket) -> None:
         self._tickets.labels(ticket.state).inc()
+        self._aborts.inc(ticket.aborts)
         if ticket.started_at is not None:
             self._wait.labels(ticket.tier).observe(ticket.started_at - ticket.arrived_at)
         elif ticket.reason and ticket.state != "cancelled":
@@ -94,6 +98,20 @@ class _Gauges(Collector):
         )
         in_flight = {backend.url: backend.window.in_flight for backend in backends}
         yield _family("backend_in_flight", "Requests it holds.", "backend", in_flight)
+
+
+class _DurableGauges(Collector):
+    def __init__(self, durable: DurableQueue) -> None:
+        self._durable = durable
+
+    def collect(self) -> Iterator[Metric]:
+        durable = self._durable
+        yield GaugeMetricFamily(
+            "yourturn_durable_open", "Durable requests not yet ended.", durable.backlog.open
+        )
+        yield GaugeMetricFamily(
+            "yourturn_durable_bytes", "Counted against quotas.", durable.quota.used.total()
+        )
 
 
 class _JobGauges(Collector):

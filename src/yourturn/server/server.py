@@ -18,6 +18,8 @@ from yourturn.config.source import Source
 from yourturn.config.state import StateDir
 from yourturn.core.jobs.scheduler import JobScheduler
 from yourturn.core.ticket import Ticket
+from yourturn.gateway.durable.desk import Desk
+from yourturn.gateway.durable.queue import DurableQueue
 from yourturn.gateway.gateway import Gateway
 from yourturn.jobs.queue import JobQueue
 from yourturn.server.api.context import Api
@@ -74,12 +76,18 @@ class Server:
             stack.push_async_callback(CreditKeeper(BoostStore(database), self.gateway.dispatcher).close)
             writer = Writer(database)
             stack.push_async_callback(writer.close)
+            self.durable = DurableQueue(self.gateway, writer, lambda: self.settings)
+            stack.push_async_callback(self.durable.close)
+            await self.durable.restore()
+            desk = Desk(self.durable)
+            self.gateway.on_durable = desk.submit
             self.jobs = self._job_queue(database, writer)
             stack.push_async_callback(self.jobs.close)
             await self.jobs.restore(drained)
-            metrics.watch(self.gateway.scheduler, self.jobs)
+            metrics.watch(self.durable, self.jobs)
             api = Api(
                 self.gateway,
+                desk,
                 self.jobs,
                 self.keyring,
                 self.history,
@@ -101,6 +109,7 @@ class Server:
             stack.push_async_callback(runner.cleanup)
             await self.gateway.first_look()
             await self._listen(runner)
+            self.durable.start()
             self.jobs.start()
             for warning in (*self.jobs.warnings(), *self._state.doubts()):
                 log.warning(warning)

@@ -131,3 +131,47 @@ attempts = sa.Table(
     sa.Column("ended_at", sa.Double, nullable=False),
     sa.Index("attempts_by_end", "ended_at"),
 )
+
+
+def _index(name: str, where: str, *columns: str, unique: bool = False) -> sa.Index:
+    return sa.Index(
+        name, *columns, unique=unique, sqlite_where=sa.text(where), postgresql_where=sa.text(where)
+    )
+
+
+# Durable requests. store.durable.Stored says what each column holds.
+durable = sa.Table(
+    "durable",
+    metadata,
+    sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("secret", sa.String, nullable=False),
+    sa.Column("user_name", sa.String, nullable=False),
+    sa.Column("submitter", sa.String, nullable=False),
+    sa.Column("name", sa.String),
+    sa.Column("idempotency_key", sa.String),
+    sa.Column("batch", sa.BigInteger),
+    sa.Column("queue", sa.String, nullable=False),
+    sa.Column("turn", sa.BigInteger, nullable=False),
+    sa.Column("arrived_at", sa.Double, nullable=False),
+    sa.Column("deadline_at", sa.Double, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("facts", sa.String, nullable=False),
+    sa.Column("state", sa.String, nullable=False),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("outcome", sa.String),
+    _index("durable_by_turn", "ended_at IS NULL", "queue", "turn"),
+    _index("durable_by_deadline", "ended_at IS NULL", "deadline_at"),
+    _index("durable_by_end", "ended_at IS NOT NULL AND batch IS NULL", "ended_at"),
+    _index("durable_by_batch", "batch IS NOT NULL", "batch", "number"),
+    _index("durable_by_name", "name IS NOT NULL", "user_name", "name"),
+    _index("durable_by_key", "idempotency_key IS NOT NULL", "user_name", "idempotency_key", unique=True),
+)
+
+# A durable request's body until it ends, and then the engine's reply, if there was one.
+payloads = sa.Table(
+    "payloads",
+    metadata,
+    sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("head", sa.String, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)

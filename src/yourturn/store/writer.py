@@ -1,9 +1,11 @@
 """Group commit. Changes that come while one transaction is being written share the next."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
@@ -12,7 +14,19 @@ from yourturn.types.errors import Refused
 from yourturn.types.reasons import Code
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 Change = Callable[[sa.Connection], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Each(Generic[Item, T]):
+    """A change for one item. Neighbours with the same `many` share one call of it, which is much quicker."""
+
+    many: Callable[[sa.Connection, Sequence[Item]], Sequence[T]]
+    item: Item
+
+    def __call__(self, connection: sa.Connection) -> T:
+        return self.many(connection, [self.item])[0]
 
 
 class Writer:
@@ -49,11 +63,19 @@ class Writer:
     def _write(self, changes: list[Change]) -> list[Any]:
         try:
             with self._database.begin() as connection:
-                return [change(connection) for change in changes]
+                return list(_run(connection, changes))
         except Exception as error:
             if len(changes) > 1:  # There may be room for some, and one's fault is not the others'.
                 return [self._write([change])[0] for change in changes]
             return [storage_full(error) if isinstance(error, sa.exc.SQLAlchemyError) else error]
+
+
+def _run(connection: sa.Connection, changes: list[Change]) -> Iterator[Any]:
+    for many, alike in groupby(changes, lambda change: change.many if isinstance(change, Each) else None):
+        if many:
+            yield from many(connection, [change.item for change in alike if isinstance(change, Each)])
+        else:
+            yield from (change(connection) for change in alike)
 
 
 def storage_full(error: sa.exc.SQLAlchemyError) -> Refused:

@@ -14,6 +14,8 @@ _STATUS: dict[str, int] = {
     Code.DEPENDENCY_FAILED: 409,
     Code.TOO_LARGE: 413,
     Code.NEVER_FITS: 422,
+    Code.KEY_REUSED: 422,
+    Code.QUOTA: 429,
     Code.LINE_FULL: 429,
     Code.USER_LIMIT: 429,
     Code.RATE_LIMIT: 429,

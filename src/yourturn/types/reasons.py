@@ -49,6 +49,8 @@ class Code(StrEnum):
     LINE_FULL = "line_full"
     USER_LIMIT = "user_limit"
     RATE_LIMIT = "rate_limit"
+    QUOTA = "quota"
+    KEY_REUSED = "idempotency_key_reused"
     CANNOT_BOOST = "cannot_boost"
     DEADLINE = "deadline"
     SHED = "shed"

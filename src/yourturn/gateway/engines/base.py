@@ -80,6 +80,8 @@ class Adapter:
     # The statuses by which it turns away a request that it has not begun. An unknown server has none:
     # its 503 could come from a proxy, after the engine behind it began.
     overload_statuses: ClassVar[frozenset[int]] = frozenset()
+    # Whether it goes on with a request that does not stream after its caller has hung up.
+    misses_hangups: ClassVar[bool] = False
     reuses_connections: ClassVar[bool] = True
     needs_usage_option: bool = True  # Whether a stream reports its tokens only under `include_usage`.
     priority_order: ClassVar[str | None] = None  # Of its own priority scheduling, where it has any.

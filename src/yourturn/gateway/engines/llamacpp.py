@@ -17,6 +17,8 @@ class LlamaCpp(Adapter):
     reuses_connections = False
     # Its last chunk has `timings`, which `include_usage` would move to a chunk that we then hide.
     needs_usage_option = False
+    # It looks only after a second in which none of its slots has produced a result.
+    misses_hangups = True
 
     async def recognizes(self, probe: Probe) -> bool:
         return await probe.owned_by("llamacpp") or isinstance(await probe.field("/props", "total_slots"), int)

@@ -35,6 +35,8 @@ OPERATIONS = (
     Operation("GET", "/api/v1/tickets", listing.tickets, _LIST),
     Operation("GET", "/api/v1/tickets/{id}", tickets.ticket, ("wait",)),
     Operation("DELETE", "/api/v1/tickets/{id}", tickets.cancel),
+    Operation("GET", "/api/v1/tickets/{id}/result", tickets.result, ("wait",), streams="*/*"),
+    Operation("DELETE", "/api/v1/tickets/{id}/result", tickets.delete_result),
     Operation("POST", "/api/v1/tickets/{id}/boost", tickets.boost),
     Operation("POST", "/api/v1/tickets/{id}/hold", jobs.hold),
     Operation("POST", "/api/v1/tickets/{id}/release", jobs.release),

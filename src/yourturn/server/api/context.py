@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from yourturn.config.settings import Settings
+from yourturn.gateway.durable.desk import Desk
 from yourturn.gateway.gateway import Gateway
 from yourturn.jobs.queue import JobQueue
 from yourturn.server.history import History
@@ -15,6 +16,7 @@ from yourturn.types.status import Reloaded
 @dataclass(frozen=True)
 class Api:
     gateway: Gateway
+    durable: Desk
     jobs: JobQueue
     keyring: Keyring
     history: History

@@ -41,7 +41,8 @@ async def usage(api: Api, request: web.Request, who: Principal) -> UsageReport:
 
 async def export(api: Api, request: web.Request, who: Principal) -> HistoryPage | JobHistoryPage:
     """Ended requests by arrival, or with `kind=jobs` ended jobs. An admin gets all, and others their own."""
-    after, limit = reading.cursor(request), reading.page_size(request, reading.LARGEST_PAGE)
+    cursor, limit = reading.cursor(request), reading.page_size(request, reading.LARGEST_PAGE)
+    after = (cursor[0], cursor[1]) if cursor else None
     if reading.choice(request, "kind", "requests", "jobs") == "jobs":
         if not (whose := who.whose_jobs):
             if not who.has_key:

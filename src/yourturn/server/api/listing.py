@@ -17,12 +17,16 @@ from yourturn.jobs.tickets import anonymous
 from yourturn.jobs.views import Listed, turn_of
 from yourturn.server.api import reading
 from yourturn.server.api.context import Api
+from yourturn.server.api.durable_listing import DurableListing
 from yourturn.server.api.jobs import find_job
 from yourturn.server.auth import Principal
+from yourturn.store.durable import Stored
 from yourturn.store.job_history import Search, Whose
 from yourturn.types.errors import Refused
 from yourturn.types.reasons import Code
 from yourturn.types.tickets import State, TicketPage, TicketView
+
+_Row = Ticket | Stored | Listed
 
 _PAGE = 200
 _STATES = {"all": tuple(State), "open": OPEN} | {str(state): (state,) for state in State}
@@ -31,10 +35,10 @@ _STATES = {"all": tuple(State), "open": OPEN} | {str(state): (state,) for state 
 async def tickets(api: Api, request: web.Request, who: Principal) -> TicketPage:
     """Open tickets in order of arrival, or with `order=turn` the first in turn order and their total.
 
-    `kind` is job or request, `state` is all, open or a list like waiting,held, and `name` is a glob. An array
-    is one ticket, unless `array` gives its id to list its jobs.
+    `kind` is job, request or durable, `state` is all, open or a list like waiting,held, and `name` is a glob.
+    An array is one ticket, unless `array` gives its id to list its jobs.
     """
-    kind = reading.choice(request, "kind", "job", "request")
+    kind = reading.choice(request, "kind", "job", "request", "durable")
     name, array_id = reading.text(request, "name"), reading.text(request, "array")
     if name and not (who.has_key or who.is_peer):
         raise Refused(
@@ -46,11 +50,12 @@ async def tickets(api: Api, request: web.Request, who: Principal) -> TicketPage:
     if array_id and not (array and array.is_array and array_id == str(array.id)):
         raise no_such_job(array_id, "array")
     listing = _Listing(api, who, search, array, reading.page_size(request, _PAGE))
-    listing.with_jobs = kind != "request" and whose is not None
-    listing.with_requests = kind != "job" and not array
+    listing.with_jobs = kind in (None, "job") and whose is not None
+    listing.with_requests = kind in (None, "request") and not array
+    listing.with_durable = kind in (None, "durable") and not array
     if reading.choice(request, "order", "arrival", "turn") == "turn":
         return await listing.by_turn()
-    return await listing.by_arrival(*reading.cursor(request) or (0, 0))
+    return await listing.by_arrival(*reading.cursor(request, 3) or (0, 0, 0))
 
 
 class _Listing:
@@ -59,31 +64,38 @@ class _Listing:
     ) -> None:
         self._views, self._register = api.jobs.views, api.gateway.dispatcher.register
         self._who, self._search, self._array, self._limit = who, search, array, limit
-        self.with_jobs = self.with_requests = True
+        self._desk, self._durable = api.durable, DurableListing(api.durable, who, search)
+        self.with_jobs = self.with_requests = self.with_durable = True
 
-    async def by_arrival(self, after_request: int, after_job: int) -> TicketPage:
+    async def by_arrival(self, after_request: int, after_job: int, after_durable: int) -> TicketPage:
         limit, jobs = self._limit, []
         if self.with_jobs:
             jobs = await self._views.by_arrival(self._search, self._array, after_job, limit + 1)
         requests = list(islice(self._requests(after_request), limit + 1))
-        rows: list[Ticket | Listed] = list(heapq.merge(requests, jobs, key=attrgetter("arrived_at")))
+        stored = await self._durable.by_arrival(after_durable, limit + 1) if self.with_durable else []
+        rows: list[_Row] = list(heapq.merge(requests, stored, jobs, key=attrgetter("arrived_at")))
         for row in rows[:limit]:
             if isinstance(row, Ticket):
                 after_request = row.seq
+            elif isinstance(row, Stored):
+                after_durable = row.number
             else:
                 after_job = row.cursor
         views = [await self._view(row) async for row in in_slices(rows[:limit])]
-        return TicketPage(views, f"{after_request}-{after_job}" if len(rows) > limit else None)
+        return TicketPage(
+            views, f"{after_request}-{after_job}-{after_durable}" if len(rows) > limit else None
+        )
 
     async def by_turn(self) -> TicketPage:
         jobs, total = list[Listed](), 0
         if self.with_jobs:
             jobs, total = await self._views.by_turn(self._search, self._array, self._limit)
         requests = list(self._requests(0))
-        rows: list[Ticket | Listed] = [*jobs, *await self._likely_first(requests)]
+        stored, more = await self._durable.by_turn(self._limit) if self.with_durable else ([], 0)
+        rows: list[_Row] = [*jobs, *stored, *await self._likely_first(requests)]
         found = [(await self._view(row), row.arrived_at) async for row in in_slices(rows)]
         found.sort(key=lambda pair: _turn(*pair))
-        return TicketPage([view for view, _ in found[: self._limit]], total=total + len(requests))
+        return TicketPage([view for view, _ in found[: self._limit]], total=total + more + len(requests))
 
     async def _likely_first(self, requests: list[Ticket]) -> list[Ticket]:
         """A forecast for each would take too long, so every user's first is taken before anyone's second."""
@@ -106,7 +118,9 @@ class _Listing:
             and search.names(ticket.name)
         )
 
-    async def _view(self, row: Ticket | Listed) -> TicketView:
+    async def _view(self, row: _Row) -> TicketView:
+        if isinstance(row, Stored):
+            return await self._desk.views.ticket(row, with_id=self._who.owns_stored(row))
         if isinstance(row, Ticket):
             return await self._register.view(row, with_id=self._who.owns(row))
         return row.ticket if self._who.owns_job(row.owner) else anonymous(row.ticket)

@@ -52,14 +52,14 @@ def number(request: web.Request, name: str, default: int) -> int:
     return int(given)
 
 
-def cursor(request: web.Request) -> tuple[int, int] | None:
-    """The two numbers of `after`. The second may be left out."""
+def cursor(request: web.Request, size: int = 2) -> tuple[int, ...] | None:
+    """The numbers of `after`. Those at the end may be left out."""
     if not (given := request.query.get("after")):
         return None
     parts = given.split("-")
-    if len(parts) > 2 or not all(part.isdecimal() and len(part) <= 18 for part in parts):
+    if len(parts) > size or not all(part.isdecimal() and len(part) <= 18 for part in parts):
         raise Refused(Code.BAD_REQUEST, "after must be the `next` of the page before.")
-    return int(parts[0]), int(parts[1]) if parts[1:] else 0
+    return (*map(int, parts), *[0] * (size - len(parts)))
 
 
 def page_size(request: web.Request, default: int) -> int:

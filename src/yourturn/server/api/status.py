@@ -34,6 +34,11 @@ async def status(api: Api, request: web.Request, who: Principal) -> Status:
         by_user[user, state] += count
         by_tier[tier, state] += count
 
+    backlog = api.durable.queue.backlog
+    for key, queue in backlog.queues.items():
+        by_user[key.user, State.WAITING] += queue.stored
+        by_tier[rules.tier_for(key.user, key.asked_tier), State.WAITING] += queue.stored
+
     def of_user(user: str) -> UserStatus:
         tally = ledger.users.get(user)
         return UserStatus(
@@ -47,7 +52,7 @@ async def status(api: Api, request: web.Request, who: Principal) -> Status:
 
     users = dict.fromkeys([*ledger.users, *(user for user, _ in by_user)])
     return Status(
-        waiting=ledger.waiting + jobs[State.WAITING],
+        waiting=ledger.waiting + backlog.open - len(api.durable.queue.hand.held) + jobs[State.WAITING],
         running=ledger.running + jobs[State.RUNNING],
         backends=backends,
         users=[of_user(user) for user in users if who.sees_user(user)],

@@ -38,4 +38,4 @@ class Tasks:
     def _done(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()) and not isinstance(error, Refused):
-            log.error("A task of the job queue failed.", exc_info=error)
+            log.error("A background task failed.", exc_info=error)

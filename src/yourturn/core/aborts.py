@@ -1,0 +1,65 @@
+"""Taking capacity back from durable batch work, which can simply run again, when a higher tier needs it."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from yourturn.core.backend import Backend
+from yourturn.core.ledger import Ledger
+from yourturn.core.line import Line
+from yourturn.core.rules import Rules
+from yourturn.core.ticket import Ticket
+
+_AGAIN_S = 0.25  # Doubles each time, in case it is something else that holds the ticket up.
+_SILENT_S = 0.5
+
+
+def is_abortable(ticket: Ticket, rules: Rules) -> bool:
+    return ticket.durable and rules.is_batch(ticket.tier) and ticket.aborts < rules.max_aborts
+
+
+def to_abort(lines: Collection[Line], ledger: Ledger, now: float) -> Iterator[Ticket]:
+    """One for each ticket that is held up. Each must be marked as recalled before the next is asked for."""
+    for line in lines:
+        backends = [
+            backend for backend in line.route.backends if backend.abortable and backend.in_service(now)
+        ]
+        for ticket, places in _held_up(line, backends, ledger, now) if backends else ():
+            if now >= ticket.next_abort_at and (found := _cheapest(places, line.rules, now)):
+                victim, backend = found
+                del backend.abortable[victim]
+                ticket.next_abort_at = now + _AGAIN_S * 2**ticket.aborts_caused
+                ticket.aborts_caused += 1
+                yield victim
+
+
+def _held_up(
+    line: Line, backends: list[Backend], ledger: Ledger, now: float
+) -> Iterator[tuple[Ticket, list[Backend]]]:
+    """Those that wait here, and streams that a learned window let through to wait inside the engine."""
+    rules, most = line.rules, sum(len(backend.abortable) for backend in backends)
+    higher = rules.all_above(rules.batch_tier)
+    for policy in line.policies_above(rules.batch_tier):
+        groups = [group for group in policy.groups if group.tier in higher]  # Promotion gives no such right.
+        for ticket in islice(policy.in_order(groups), most):
+            if not ledger.at_running_limit(ticket, rules):
+                yield ticket, [b for b in backends if not b.partition.lane_full(ticket.lane, rules)]
+    if any(ledger.tiers[tier].running for tier in higher):
+        for backend in backends:
+            for ticket in () if backend.window.fixed else backend.tickets:
+                silent = ticket.work.streams and not ticket.shown and ticket.ran_s(now) >= _SILENT_S
+                if silent and ticket.tier in higher:
+                    yield ticket, [backend]
+
+
+def _cheapest(backends: list[Backend], rules: Rules, now: float) -> tuple[Ticket, Backend] | None:
+    """The one that loses the least time. A tier keeps what is reserved for it."""
+    found = []
+    for backend in backends:
+        going = sum(ticket.recalled for ticket in backend.tickets)
+        found += [
+            (ticket, backend)
+            for ticket in backend.abortable
+            if not ticket.recalled
+            and (ticket.tier not in rules.reserves or backend.partition.surplus(ticket.tier, rules) > going)
+        ]
+    return min(found, key=lambda pair: (pair[0].ran_s(now), -pair[0].seq), default=None)

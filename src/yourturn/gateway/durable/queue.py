@@ -1,0 +1,225 @@
+"""The life of a durable request: stored, brought to the line, run, and ended once.
+
+Everything that reads or changes a row goes through the `Writer`, which keeps order, and is noted in memory as
+soon as it returns. So memory and the store see the same events in the same order.
+"""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import sqlalchemy as sa
+
+from yourturn.config.settings import Settings
+from yourturn.core.backlog import Backlog
+from yourturn.core.ticket import Ticket
+from yourturn.gateway.durable.hand import Hand, Held
+from yourturn.gateway.durable.quota import Quota
+from yourturn.gateway.durable.records import Draft, ended, facts_of, key_of, ticket_of
+from yourturn.gateway.durable.relay import DurableRelay, Request
+from yourturn.gateway.gateway import Gateway
+from yourturn.store import durable as store
+from yourturn.store.durable import Payload, Stored
+from yourturn.store.tasks import Tasks
+from yourturn.store.writer import Change, Each, Writer
+from yourturn.types.errors import Refused
+from yourturn.types.reasons import Code, Reason
+from yourturn.types.tickets import State
+
+log = logging.getLogger(__name__)
+
+_SWEEP_S = 1.0
+_SWEPT_AT_ONCE = 200
+_RETRY_S = 60
+_TOO_LATE = Reason(Code.EXPIRED, "Not started in time (X-Queue-Max-Wait, durable.max_wait).")
+_BROKEN = Reason(Code.INTERNAL_ERROR, "The gateway failed. See its log.")
+
+
+class DurableQueue:
+    def __init__(self, gateway: Gateway, writer: Writer, settings: Callable[[], Settings]) -> None:
+        self.gateway, self.writer, self.settings = gateway, writer, settings
+        self.now = gateway.dispatcher.now
+        self.backlog = Backlog()
+        self.quota = Quota(lambda: settings().durable.quota)
+        self.hand = Hand(self.backlog, self.quota, gateway, writer, self._begin)
+        self.on_ended: Callable[[Stored], None] = lambda _: None  # Called once for each, after its commit.
+        self._latest = 0
+        self._awaited: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
+        self._unsaved: dict[Held, Reason] = {}  # Results that the store has refused.
+        self._closing = False
+        self._tasks, self._loops = Tasks(), Tasks()
+
+    async def restore(self) -> None:
+        self._latest, queues, bytes_by_user = await self.writer.commit(store.totals)
+        self.quota.used.update(bytes_by_user)
+        for text, count, first, last in queues:
+            queue = self.backlog.add(key_of(text), count)
+            queue.read, queue.written, queue.given = first - 1, last, last
+            self.hand.stir(queue)
+
+    def start(self) -> None:
+        self._loops.start(self.hand.keep_feeding())
+        self._loops.start(self._keep_sweeping())
+
+    async def close(self) -> None:
+        """After the gateway has drained."""
+        self._closing = True
+        await self._loops.cancel()
+        await self._tasks.finish()
+
+    async def add(self, drafts: Sequence[Draft], also: Change | None = None) -> list[Stored]:
+        """Store one user's requests, all or none, in one transaction with `also`. May raise Refused.
+
+        Where an idempotency key is known, the earlier request is returned instead.
+        """
+        return await self._tasks.complete(self._add(drafts, also))
+
+    async def stop(self, rows: Sequence[Stored], state: State, reason: Reason) -> None:
+        """End those that have no other ending yet."""
+        await self._tasks.complete(self._stop(rows, state, reason))
+
+    async def forget(self, rows: Sequence[Stored]) -> None:
+        """Delete those that have ended, with their results."""
+        await self._tasks.complete(self._forget(rows))
+
+    async def read(self, number: int, wait_s: float = 0.0) -> Stored | None:
+        """As the store has it, once it has ended or after this long."""
+        news = asyncio.Event()
+        self._awaited[number].add(news)
+        try:
+            row = await self.writer.commit(Each(store.by_number, number))
+            if not wait_s or not row or row.outcome:
+                return row
+            with suppress(TimeoutError):
+                await asyncio.wait_for(news.wait(), wait_s)
+            return await self.writer.commit(Each(store.by_number, number))
+        finally:
+            self._awaited[number].remove(news)
+            if not self._awaited[number]:
+                del self._awaited[number]
+
+    async def _add(self, drafts: Sequence[Draft], also: Change | None) -> list[Stored]:
+        user, now = drafts[0].ticket.user, self.now()
+        if full := self.backlog.why_full(user, len(drafts), self.settings().durable.max_waiting):
+            raise Refused(full.code, full.message, _RETRY_S)
+        queues, rows = [self.backlog.add(draft.key) for draft in drafts], []
+        for draft, queue in zip(drafts, queues, strict=True):
+            self._latest, queue.given = self._latest + 1, queue.given + 1
+            rows.append(draft.row(self._latest, queue.given, now))
+        requests = [(row, draft.payload) for row, draft in zip(rows, drafts, strict=True)]
+        size, found = sum(row.size for row in rows), list[Stored]()
+        try:
+            self.quota.take(user, size)
+            try:
+                if also or len(rows) > 1:
+                    found = await self.writer.commit(partial(_add_with, requests, also))
+                else:
+                    found = [await self.writer.commit(Each(store.add, requests[0]))]
+            finally:
+                self.quota.add(user, -size)
+        finally:
+            for at, (queue, row) in enumerate(zip(queues, rows, strict=True)):
+                if found and found[at] is row:
+                    self.quota.add(user, row.size)
+                    self.hand.offer(queue, row)
+                else:
+                    self.backlog.remove(queue)
+        return found
+
+    def _begin(self, held: Held) -> None:
+        held.listener = lambda: None
+        self._tasks.start(self._see_through(held))
+
+    async def _see_through(self, held: Held) -> None:
+        dispatcher, reply = self.gateway.dispatcher, None
+        try:
+            reply = None if held.ticket.ended else await self._run(held)
+        except Refused as refusal:
+            dispatcher.settle(held.ticket, State.FAILED, refusal.reason)
+        except Exception:
+            log.exception("A durable request failed.")
+            dispatcher.settle(held.ticket, State.FAILED, _BROKEN)
+        while self.hand.held.get(held.row.number) is held:
+            try:
+                row = ended(held.row, held.ticket, reply)
+                self._ended(await self.writer.commit(Each(store.end, (row, reply))), row, held.ticket)
+            except Refused as refusal:
+                if not self._unsaved:
+                    log.error("%s Durable requests wait until then.", refusal)
+                self._unsaved[held] = refusal.reason
+                if self._closing:  # It runs again after the restart.
+                    return
+                await asyncio.sleep(_SWEEP_S)
+        self._unsaved.pop(held, None)
+
+    async def _run(self, held: Held) -> Payload | None:
+        if stuck := next(iter(self._unsaved.values()), None):
+            raise Refused(stuck.code, stuck.message)
+        payload = await self.writer.commit(Each(store.read_payloads, held.row.number))
+        if held.ticket.ended or not payload:
+            return None
+        settings = self.settings()
+        request = Request(facts_of(held.row).path, payload, settings)
+        relay = DurableRelay(
+            held.ticket, request, await request.inbound(), self.gateway, settings.durable.max_reply
+        )
+        held.listener = relay.on_change
+        await relay.follow()
+        return relay.reply
+
+    async def _stop(self, rows: Sequence[Stored], state: State, reason: Reason) -> None:
+        scheduler, now, tickets = self.gateway.scheduler, self.now(), dict[Stored, Ticket]()
+        for row in rows:
+            if held := self.hand.held.get(row.number):
+                if not held.ticket.ended:
+                    scheduler.settle(tickets.setdefault(row, held.ticket), state, now, reason=reason)
+            elif not row.outcome:
+                ticket = tickets[row] = ticket_of(row, scheduler.rules)
+                ticket.state, ticket.reason, ticket.ended_at = state, reason, now
+        self.gateway.dispatcher.advance()
+        endings = [(ended(row, ticket, None), None) for row, ticket in tickets.items()]
+        before = await self.writer.commit(lambda db: store.end(db, endings))
+        for was, (row, _), ticket in zip(before, endings, tickets.values(), strict=True):
+            self._ended(was, row, ticket)
+
+    def _ended(self, was: Stored | None, row: Stored, ticket: Ticket) -> None:
+        if held := self.hand.held.get(row.number):
+            self.hand.release(held)
+            if not held.ticket.ended:  # It was brought to the line while it was being cancelled.
+                self.gateway.dispatcher.settle(held.ticket, State.CANCELLED, ticket.reason)
+        if was:
+            self.backlog.remove(self.backlog.queues[key_of(row.queue)])
+            self.quota.add(row.user_name, row.size - was.size)
+            self.gateway.dispatcher.on_end(ticket)
+            self.on_ended(row)
+            for news in self._awaited.get(row.number, ()):
+                news.set()
+
+    async def _forget(self, rows: Sequence[Stored]) -> None:
+        for row in await self.writer.commit(lambda db: store.forget(db, rows)):
+            self.quota.add(row.user_name, -row.size)
+
+    async def _keep_sweeping(self) -> None:
+        while True:
+            with suppress(Refused):
+                while self.quota.used and await self.sweep():
+                    pass
+            await asyncio.sleep(_SWEEP_S)
+
+    async def sweep(self) -> bool:
+        """Expire some of what has waited or been kept for too long. False if there was nothing."""
+        now, held, keep_s = self.now(), set(self.hand.held), self.settings().durable.keep
+        if overdue := await self.writer.commit(lambda db: store.overdue(db, now, held, _SWEPT_AT_ONCE)):
+            await self.stop(overdue, State.EXPIRED, _TOO_LATE)
+        if old := await self.writer.commit(lambda db: store.ended_before(db, now - keep_s, _SWEPT_AT_ONCE)):
+            await self.forget(old)
+        return bool(overdue or old)
+
+
+def _add_with(requests: list[tuple[Stored, Payload]], also: Change | None, db: sa.Connection) -> list[Stored]:
+    if also:
+        also(db)
+    return store.add(db, requests)
