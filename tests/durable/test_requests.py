@@ -16,7 +16,7 @@ ASYNC = {"Prefer": "respond-async"}
 @pytest.fixture(autouse=True)
 def short_front(monkeypatch):
     """So that a few requests are enough for some to wait in the store."""
-    monkeypatch.setattr(backlog, "_FRONT", 2)
+    monkeypatch.setattr(backlog, "_LONGEST_FRONT", 2)
 
 
 async def test_a_result_is_awaited_and_can_be_read_again_until_it_is_deleted(serve, engine):

@@ -14,7 +14,7 @@ from yourturn.core.rules import Rules
 from yourturn.core.ticket import Ticket
 from yourturn.types.reasons import Code, Reason
 
-_FRONT = 64  # Of one queue.
+_FIRST_FRONT, _LONGEST_FRONT = 8, 256  # Of one queue. It doubles whenever it has run dry.
 _FRONTS_OF_A_USER = 2000
 _ALL_FRONTS = 20_000
 _SHARE_OF_FREE = 3  # So one user can fill three quarters of the backlog.
@@ -41,7 +41,12 @@ class Queue:
     open: int = 0  # Those that are being written too.
     in_hand: int = 0
     front: dict[Ticket, None] = field(default_factory=dict)  # In hand, and yet to start.
+    doublings: int = 0
     resting: Reason | None = None
+
+    @property
+    def depth(self) -> int:
+        return min(_LONGEST_FRONT, _FIRST_FRONT << self.doublings)
 
     @property
     def stored(self) -> int:
@@ -89,11 +94,13 @@ class Backlog:
         if ticket in queue.front:
             del queue.front[ticket]
             self._count_front(queue, -1)
+            ran_dry = not queue.front and not ticket.ended and queue.read < queue.written
+            queue.doublings += ran_dry and queue.depth < _LONGEST_FRONT
             self.stir(queue)
 
     def room(self, queue: Queue) -> int:
         left = (
-            _FRONT - len(queue.front),
+            queue.depth - len(queue.front),
             _FRONTS_OF_A_USER - self._fronts[queue.key.user],
             _ALL_FRONTS - self._all_fronts,
         )
@@ -101,7 +108,7 @@ class Backlog:
 
     def stir(self, queue: Queue) -> None:
         """Call it when a queue may have more to bring."""
-        if queue.read < queue.written and len(queue.front) <= _FRONT // 2 and not queue.resting:
+        if queue.read < queue.written and len(queue.front) <= queue.depth // 2 and not queue.resting:
             self._hungry.setdefault(queue.key.user, {})[queue] = None
 
     def hungry(self) -> Queue | None:

@@ -12,7 +12,7 @@ from yourturn.store.durable import Stored
 from yourturn.types.reasons import Code, Reason
 from yourturn.types.tickets import Forecast, State, TicketView
 
-_FRESH_S = 0.25
+_FRESH_S = 1.0
 _MARGIN = 1.4  # On the part of a wait that is spent in the store, which no calibration has seen.
 
 
