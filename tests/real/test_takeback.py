@@ -24,7 +24,7 @@ async def test_live_users_are_served_while_every_slot_has_a_long_batch_request(s
 )
 async def test_a_gathered_reply_is_the_plain_one(serve, llama, path, asked):
     gateway = await serve(backends=[{"url": llama.url}])
-    asked |= {"model": MODEL, "max_tokens": 12, "temperature": 0, "cache_prompt": False}
+    asked |= {"model": MODEL, "max_tokens": 12, "cache_prompt": False, "logit_bias": [[1000, 100]]}
     plain = await (await gateway.post(asked, path)).json()
     gathered = await (await gateway.result(await gateway.submit(asked, path, headers=BATCH))).json()
     assert gathered.keys() == plain.keys()
