@@ -22,6 +22,7 @@ def status(as_json: Json = False, state_dir: StateFolder = None) -> None:
         print_table(
             ["BACKEND", "ENGINE", "STATE", "IN FLIGHT", "WINDOW", "MODELS"], map(_backend, now.backends)
         )
+        _print_merging(now.backends)
     print()
     _print_gpus(now.gpus)
     print()
@@ -50,6 +51,15 @@ def _coverage(line: Status | JobsStatus) -> str:
     return (
         "" if line.eta_coverage is None else f" Forecasts held for {line.eta_coverage:.0%} of recent waits."
     )
+
+
+def _print_merging(backends: list[BackendStatus]) -> None:
+    for backend in backends:
+        if (merge := backend.merge) and merge.batches:
+            print(
+                f"{plain(backend.url)} ran {merge.requests:,} requests in {merge.batches:,} batches,"
+                f" lately of {merge.mean_size:g} items ({merge.fill:.0%} full). {merge.splits:,} were split."
+            )
 
 
 def _print_gpus(gpus: list[GpuStatus]) -> None:

@@ -17,6 +17,7 @@ backends:
 #   swap_after: 30s                  # = ; then how long the loaded model may keep another waiting
 #   send_priority: false             # = ; true passes the tier to an engine run with priority scheduling
 #   priority_order: low-first        # = the engine's usual; or high-first
+#   merge: {max_size: 32, max_delay: 5ms}  # run waiting embeddings, or tensors, as one request
 #   paths: [/generate, /v3/*]        # more routes to queue
 #   passthrough: [/slots]            # more routes to relay without waiting
 #                                    # ca_file: PATH trusts a private certificate authority

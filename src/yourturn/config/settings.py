@@ -20,13 +20,18 @@ from yourturn.config.sharing import (
     UserSettings,
 )
 from yourturn.config.unix_users import check_key_user
-from yourturn.core.rules import BackendRules, Rules
+from yourturn.core.rules import BackendRules, MergeRules, Rules
 from yourturn.types.names import check_name
 
 Concurrency = Literal["auto"] | Annotated[int, Meta(ge=1)]
 PathPattern = Annotated[str, Meta(pattern=r"^/[^*?#\s]*\*?$", description="a path like /predict or /v3/*")]
 EngineName = Literal["auto", "vllm", "sglang", "llama.cpp", "ollama", "tgi", "triton", "generic"]
 AuthMode = Literal["open", "keys"]
+
+
+class MergeSettings(Section):
+    max_size: Annotated[int, Meta(ge=2, le=2048)] = 32
+    max_delay: Duration = 0.005
 
 
 class BackendSettings(Section):
@@ -46,6 +51,7 @@ class BackendSettings(Section):
     swap_after: Duration = 30
     send_priority: bool = False
     priority_order: Literal["low-first", "high-first"] | None = None
+    merge: MergeSettings | None = None
     paths: list[PathPattern] = []
     passthrough: list[PathPattern] = []
 
@@ -203,6 +209,7 @@ def _check_reserves(sharing: Sharing) -> None:
 def _backend_rules(backend: BackendSettings) -> BackendRules:
     concurrency = None if backend.concurrency == "auto" else backend.concurrency
     swap_after_s = backend.swap_after if backend.one_model else None
+    merge = MergeRules(backend.merge.max_size, backend.merge.max_delay) if backend.merge else None
     return BackendRules(
-        concurrency, backend.max_token_gap, backend.max_kv_usage, backend.stall_timeout, swap_after_s
+        concurrency, backend.max_token_gap, backend.max_kv_usage, backend.stall_timeout, swap_after_s, merge
     )

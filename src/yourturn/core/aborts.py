@@ -6,6 +6,7 @@ from itertools import islice
 from yourturn.core.backend import Backend
 from yourturn.core.ledger import Ledger
 from yourturn.core.line import Line
+from yourturn.core.merge.pools import Pools
 from yourturn.core.rules import Rules
 from yourturn.core.ticket import Ticket
 
@@ -17,32 +18,32 @@ def is_abortable(ticket: Ticket, rules: Rules) -> bool:
     return ticket.durable and rules.is_batch(ticket.tier) and ticket.aborts < rules.max_aborts
 
 
-def to_abort(lines: Collection[Line], ledger: Ledger, now: float) -> Iterator[Ticket]:
-    """One for each ticket that is held up. Each must be marked as recalled before the next is asked for."""
+def to_abort(lines: Collection[Line], ledger: Ledger, pools: Pools, now: float) -> Iterator[Ticket]:
+    """A place for each that is wanted. Each must be marked as recalled before the next is asked for."""
     for line in lines:
         backends = [
             backend for backend in line.route.backends if backend.abortable and backend.in_service(now)
         ]
-        for ticket, places in _held_up(line, backends, ledger, now) if backends else ():
+        for ticket, places in _held_up(line, backends, ledger, pools, now) if backends else ():
             if now >= ticket.next_abort_at and (found := _cheapest(places, line.rules, now)):
                 victim, backend = found
                 del backend.abortable[victim]
                 ticket.next_abort_at = now + _AGAIN_S * 2**ticket.aborts_caused
                 ticket.aborts_caused += 1
-                yield victim
+                yield from victim.bundle.members if victim.bundle else [victim]
 
 
 def _held_up(
-    line: Line, backends: list[Backend], ledger: Ledger, now: float
+    line: Line, backends: list[Backend], ledger: Ledger, pools: Pools, now: float
 ) -> Iterator[tuple[Ticket, list[Backend]]]:
     """Those that wait here, and streams that a learned window let through to wait inside the engine."""
     rules, most = line.rules, sum(len(backend.abortable) for backend in backends)
     higher = rules.all_above(rules.batch_tier)
     for policy in line.policies_above(rules.batch_tier):
         groups = [group for group in policy.groups if group.tier in higher]  # Promotion gives no such right.
-        for ticket in islice(policy.in_order(groups), most):
-            if not ledger.at_running_limit(ticket, rules):
-                yield ticket, [b for b in backends if not b.partition.lane_full(ticket.lane, rules)]
+        waiting = islice(policy.in_order(groups), most)
+        for ticket in pools.leaders(t for t in waiting if not ledger.at_running_limit(t, rules)):
+            yield ticket, [b for b in backends if not b.partition.lane_full(ticket.lane, rules)]
     if any(ledger.tiers[tier].running for tier in higher):
         for backend in backends:
             for ticket in () if backend.window.fixed else backend.tickets:
@@ -55,7 +56,7 @@ def _cheapest(backends: list[Backend], rules: Rules, now: float) -> tuple[Ticket
     """The one that loses the least time. A tier keeps what is reserved for it."""
     found = []
     for backend in backends:
-        going = sum(ticket.recalled for ticket in backend.tickets)
+        going = len({ticket.bundle or ticket for ticket in backend.tickets if ticket.recalled})
         found += [
             (ticket, backend)
             for ticket in backend.abortable

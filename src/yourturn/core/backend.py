@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from yourturn.core.affinity import Affinity
 from yourturn.core.health import Health
+from yourturn.core.merge.bundle import Sizes
 from yourturn.core.partition import Partition
 from yourturn.core.rules import BackendRules
 from yourturn.core.ticket import Ticket
@@ -45,7 +46,8 @@ class Backend:
         self.doubted = False
         self.paused_until = 0.0
         self.tickets: dict[Ticket, None] = {}
-        self.abortable: dict[Ticket, None] = {}
+        self.abortable: dict[Ticket, None] = {}  # A bundle is here as its stand-in.
+        self.sizes = Sizes()
         self.last_sent = 0
         self.recently_sent = 0.0  # Fades as its line dispatches, to any replica.
         self.model: str | None = None  # Of the last request.
@@ -74,11 +76,12 @@ class Backend:
         self.affinity, self.health.resting_until = Affinity(), 0.0
 
     def sent(self, ticket: Ticket, now: float) -> None:
+        """A ticket, or the stand-in of a bundle."""
         if not self.tickets:
             self.health.busy(now)
         if ticket.model != self.model:
             self.model, self.model_since = ticket.model, None
-        self.tickets[ticket] = None
+        self.tickets |= ticket.bundle.members if ticket.bundle else {ticket: None}
         self.partition.count(ticket, +1)
         self.window.sent(ticket, now)
 
@@ -93,6 +96,11 @@ class Backend:
         elif self.model_since is None:
             self.model_since = now
         del self.tickets[ticket]
+        if bundle := ticket.bundle:
+            bundle.leave(ticket, finished)
+            if bundle.members:
+                return
+            ticket, finished = bundle.stand_in, bundle.finished
         self.abortable.pop(ticket, None)
         self.partition.count(ticket, -1)
         self.window.ended(ticket, finished, now)

@@ -77,9 +77,9 @@ class Costs:
     def actual(self, ticket: Ticket, usage: Usage | None, now: float) -> float:
         """Work whose tokens were neither reported nor seen is charged for its time on the engine."""
         if usage is None:
-            return self._of_time(ticket.ran_s(now))
+            return self._of_time(ticket.engine_s(now))
         counted = weigh(usage.tokens_in, usage.tokens_out)
-        if usage.estimated and not usage.tokens_out:
+        if usage.estimated and not usage.tokens_out and not ticket.bundle:
             return max(counted, self._of_time(ticket.ran_s(now)))
         return counted
 
@@ -87,9 +87,9 @@ class Costs:
         """Take in a request that ran to its end."""
         work, usage = ticket.work, ticket.usage
         if not ticket.slow_reader:
-            self._speed.add(ticket.cost, ticket.ran_s(now))
+            self._speed.add(ticket.cost, ticket.engine_s(now))
         if not work.text_bytes:
-            self._habit(_cost_class(ticket), now).add(ticket.ran_s(now))
+            self._habit(_cost_class(ticket), now).add(ticket.engine_s(now))
         elif usage:
             if not usage.estimated and usage.tokens_in:
                 self._tokens_per_byte.add(usage.tokens_in, work.text_bytes)

@@ -1,6 +1,7 @@
 """Who has what waiting and running, and the bounds on it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from yourturn.core.rules import Holder, Rules
@@ -81,10 +82,14 @@ class Ledger:
         if not tally.waiting and not tally.running:
             self._idle.rest(ticket.user, now)
 
-    def at_running_limit(self, ticket: Ticket, rules: Rules) -> tuple[Holder, int] | None:
+    def at_running_limit(
+        self, ticket: Ticket, rules: Rules, starting: Mapping[Holder, int] | None = None
+    ) -> tuple[Holder, int] | None:
         """The user or team whose `max_running` holds this ticket back, and that limit."""
         for holder, limits in rules.limits(ticket.user):
-            if limits.max_running is not None and self._tally(holder).running >= limits.max_running:
+            if limits.max_running is None:
+                continue
+            if self._tally(holder).running + (starting or {}).get(holder, 0) >= limits.max_running:
                 return holder, limits.max_running
         return None
 

@@ -4,6 +4,7 @@ from sortedcontainers import SortedKeyList
 
 from yourturn.core.ledger import Ledger
 from yourturn.core.line import Line
+from yourturn.core.merge.pools import Pools
 from yourturn.core.routing import Route
 from yourturn.core.rules import Rules
 from yourturn.core.ticket import Ticket
@@ -15,7 +16,8 @@ class Lobby:
     def __init__(self, rules: Rules, ledger: Ledger) -> None:
         self.lines: dict[Route, Line] = {}
         self.line_of: dict[Ticket, Line] = {}  # A ticket keeps its line until it ends.
-        self.turns = Turns(ledger)
+        self.pools = Pools(ledger)
+        self.turns = Turns(ledger, self.pools)
         self.promotions = Promotions()
         self._rules, self._ledger = rules, ledger
         self._deadlines: SortedKeyList[Ticket, tuple[float, int]] = SortedKeyList(
@@ -43,6 +45,7 @@ class Lobby:
     def add(self, ticket: Ticket, route: Route, now: float) -> None:
         line = self.line_of[ticket] = self.place(ticket, route)
         line.add(ticket)
+        self.pools.add(ticket, line, now)
         self.turns.waits(line, now)
         self._deadlines.add(ticket)
         self.promotions.add(ticket, self._rules)
@@ -58,8 +61,9 @@ class Lobby:
         line.start(ticket, now)
         self.turns.left(line, now, served=True)
 
-    def close(self, ticket: Ticket) -> None:
+    def close(self, ticket: Ticket, now: float) -> None:
         del self.line_of[ticket]
+        self.pools.faults.ended(ticket, now)
         self.promotions.release(ticket)
 
     def refile(self, ticket: Ticket, now: float, route: Route | None = None) -> None:
@@ -77,6 +81,8 @@ class Lobby:
             ticket.spare = rules.tier(ticket.standing).spare
             self.promotions.remove(ticket)
             self.promotions.add(ticket, rules)
+            self.pools.remove(ticket)
+            self.pools.add(ticket, line, now)
 
     def promote(self, now: float) -> None:
         """Promotion is for passing higher tiers. It is never a way past one's own."""
@@ -95,6 +101,7 @@ class Lobby:
 
     def _strike(self, ticket: Ticket) -> Line:
         self._deadlines.remove(ticket)
+        self.pools.remove(ticket)
         self.promotions.remove(ticket)
         self._ledger.count(ticket, -1)
         return self.line_of[ticket]

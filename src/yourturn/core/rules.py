@@ -87,6 +87,11 @@ class ScoreRules:
     use: float = 100.0  # Lost by a user who has had all the recent service.
 
 
+class MergeRules(NamedTuple):
+    max_size: int  # Items.
+    max_delay_s: float
+
+
 @dataclass(frozen=True, slots=True)
 class BackendRules:
     concurrency: int | None = None
@@ -94,6 +99,7 @@ class BackendRules:
     max_kv_usage: float | None = None
     stall_timeout_s: float = 120.0
     swap_after_s: float | None = None  # Set where the backend holds one model at a time.
+    merge: MergeRules | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -146,6 +152,10 @@ class Rules:
     @cached_property
     def batch_tier(self) -> str:
         return "batch" if "batch" in self.tiers else list(self.tiers)[-1]
+
+    @cached_property
+    def merges(self) -> bool:
+        return any(backend.merge for backend in self.backends.values())
 
     def is_batch(self, tier: str) -> bool:
         """Or lower still."""

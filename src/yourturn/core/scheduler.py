@@ -2,7 +2,8 @@
 
 A driver reports what happened, then calls `advance`, which returns the tickets that have started, ended
 or been recalled. It also calls `advance` a few times a second while any ticket is open, since time
-alone expires and promotes them. `now` is in seconds; burst credits last across restarts if it is Unix time.
+alone expires and promotes them, and at `wake_at`. `now` is in seconds; burst credits last across restarts if
+it is Unix time.
 """
 
 import itertools
@@ -18,6 +19,8 @@ from yourturn.core.credits import Credits
 from yourturn.core.explain import why_expired, why_recalled, why_shed, why_too_late, why_waiting
 from yourturn.core.ledger import Ledger
 from yourturn.core.lobby import Lobby
+from yourturn.core.merge.bundle import Bundle
+from yourturn.core.merge.faults import Fault
 from yourturn.core.policies import Score
 from yourturn.core.prospect import Prospect, promise
 from yourturn.core.rates import Rates
@@ -46,6 +49,7 @@ class Scheduler:
         self.open: SortedDict[int, Ticket] = SortedDict()  # Waiting or running, by arrival.
         self._lobby = Lobby(rules, self.ledger)
         self.lines, self._line_of = self._lobby.lines, self._lobby.line_of
+        self._pools = self._lobby.pools
         self._rates = Rates()
         self._backend_of: dict[Ticket, Backend] = {}
         self._changed: list[Ticket] = []
@@ -126,6 +130,9 @@ class Scheduler:
                 self._dispatch(now)
         if ticket.durable:
             return
+        if self._pools.holds(ticket) and self._over_a_limit(ticket):  # A hold must not get it refused.
+            self._pools.hurry(ticket)
+            self._dispatch(now)
         if ticket.state is State.WAITING and (refusal := self._admit(ticket, now)):
             self.settle(ticket, State.FAILED, now, reason=refusal)
             return
@@ -174,6 +181,16 @@ class Scheduler:
         self._lobby.add(ticket, route, now)
         self._refile(ticket, now)
 
+    def split(self, bundle: Bundle, fault: Fault, now: float) -> None:
+        """A merged request has failed. Its members run again in smaller ones, at no charge."""
+        if not (members := list(bundle.members)):
+            return
+        self._backend_of[members[0]].sizes.splits += 1
+        self._pools.faults.failed(bundle, fault, now)
+        for ticket in members:
+            ticket.deadline_at = max(ticket.deadline_at, now + self.rules.max_wait_s)  # It did start in time.
+            self.requeue(ticket, now)
+
     def give_up(self, ticket: Ticket, now: float) -> None:
         """A recalled ticket has been stopped. It runs again, unless its caller has seen output."""
         if ticket.shown and not ticket.durable:
@@ -202,7 +219,7 @@ class Scheduler:
             ticket.move_to(state)
         ticket.reason, ticket.ended_at = reason, now
         del self.open[ticket.seq]
-        self._lobby.close(ticket)
+        self._lobby.close(ticket, now)
         self._rates.close(ticket, now)
         self.credits.close(ticket)
         self.ledger.close(ticket, now)
@@ -221,7 +238,7 @@ class Scheduler:
         if now >= self._next_sweep_at:
             self._sweep(now)
         self._dispatch(now)
-        for ticket in to_abort(self.lines.values(), self.ledger, now):
+        for ticket in to_abort(self.lines.values(), self.ledger, self._pools, now):
             ticket.recalled = ticket.aborted = True
             ticket.aborts += 1
             self._changed.append(ticket)
@@ -229,6 +246,11 @@ class Scheduler:
         return list(dict.fromkeys(changed))
 
     # Questions.
+
+    @property
+    def wake_at(self) -> float:
+        """When a ticket that is held for company must go. Infinite if there is none."""
+        return self._pools.next_at
 
     def route(self, work: Work) -> Route:
         return find_route(work, self.backends.values(), self.rules.aliases)
@@ -292,6 +314,14 @@ class Scheduler:
             self.settle(victim, State.FAILED, now, reason=why_shed(victim, full))
         return None
 
+    def _over_a_limit(self, ticket: Ticket) -> bool:
+        ledger, rules = self.ledger, self.rules
+        return bool(
+            ledger.excess_waiting(ticket, rules)
+            or ledger.excess_count(rules)
+            or ledger.excess_bytes(ticket.user, ticket.work.size_bytes, rules)
+        )
+
     def _least_wait_s(self, ticket: Ticket, now: float) -> float:
         """In the tier above, if it is due to be promoted. 0 where the whole line would clear in time."""
         line = self._line_of[ticket]
@@ -312,24 +342,31 @@ class Scheduler:
     # The moves between states.
 
     def _dispatch(self, now: float) -> None:
+        self._pools.ripen(now)
         while self.ledger.waiting and (turn := self._lobby.turns.next(now)):
             ticket, backend = turn
             line = self._line_of[ticket]
             if line.changed_lane(ticket):
                 self._lobby.refile(ticket, now)
                 continue
-            self._lobby.start(ticket, now)
-            ticket.move_to(State.RUNNING)
-            ticket.backend, ticket.started_at = backend.url, now
-            ticket.attempts += 1
+            members = self._pools.gather(ticket, line, backend)
+            for member in members:
+                self._start(member, backend, now)
+            request = Bundle(members).stand_in if len(members) > 1 else ticket
             backend.last_sent = next(self._counter)
-            backend.sent(ticket, now)
-            if is_abortable(ticket, self.rules):
-                backend.abortable[ticket] = None
-            remember(ticket, backend, line.route.backends)
-            self._backend_of[ticket] = backend
-            self.ledger.count(ticket, +1)
-            self._changed.append(ticket)
+            backend.sent(request, now)
+            if all(is_abortable(member, self.rules) for member in members):
+                backend.abortable[request] = None
+            remember(request, backend, line.route.backends)
+
+    def _start(self, ticket: Ticket, backend: Backend, now: float) -> None:
+        self._lobby.start(ticket, now)
+        ticket.move_to(State.RUNNING)
+        ticket.backend, ticket.started_at = backend.url, now
+        ticket.attempts += 1
+        self._backend_of[ticket] = backend
+        self.ledger.count(ticket, +1)
+        self._changed.append(ticket)
 
     def _stop(self, ticket: Ticket, state: State, usage: Usage | None, now: float) -> None:
         self.ledger.count(ticket, -1)
@@ -354,6 +391,7 @@ class Scheduler:
         self._next_sweep_at = now + 1
         self.ledger.forget(now)
         self._rates.forget(now)
+        self._pools.faults.forget(now)
         for route, line in list(self.lines.items()):
             line.sweep(now)
             retired = any(self.backends.get(backend.url) is not backend for backend in route.backends)

@@ -2,11 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from yourturn.core.rules import Share
 from yourturn.types.reasons import Reason
 from yourturn.types.tickets import Forecast, State, Usage
+
+if TYPE_CHECKING:
+    from yourturn.core.merge.bundle import Bundle
+    from yourturn.core.merge.faults import Cohort
 
 LIFECYCLE: dict[State, set[State]] = {
     State.WAITING: {State.RUNNING, State.HELD, State.FAILED, State.CANCELLED, State.EXPIRED},
@@ -49,6 +53,8 @@ class Work:
     max_output: int | None = None  # Tokens per sequence, where the caller set a limit.
     streams: bool = False  # Whether its tokens will be seen as they come.
     prefix: tuple[Mark, ...] = ()
+    merge_key: str | None = None  # The same, in any process, for requests that may run as one.
+    items: int = 1  # Inputs to embed, or rows of a tensor. Counted only where there is a key.
 
 
 @dataclass(slots=True, eq=False)
@@ -106,6 +112,9 @@ class Ticket:
     aborts: int = 0
     aborts_caused: int = 0
     next_abort_at: float = 0.0
+    bundle: "Bundle | None" = None  # While it runs merged with others,
+    part: float = 1.0  # and its part of their time on the engine.
+    cohort: "Cohort | None" = None  # Once a bundle has failed with it inside.
 
     @property
     def caller(self) -> str | None:
@@ -139,3 +148,6 @@ class Ticket:
 
     def ran_s(self, now: float) -> float:
         return 0.0 if self.started_at is None else now - self.started_at
+
+    def engine_s(self, now: float) -> float:
+        return self.ran_s(now) * self.part

@@ -7,6 +7,7 @@ from itertools import islice, zip_longest
 from yourturn.core.backend import Backend
 from yourturn.core.ledger import Ledger
 from yourturn.core.line import Line
+from yourturn.core.merge.pools import Pools
 from yourturn.core.policies import Policy
 from yourturn.core.replicas import choose
 from yourturn.core.ticket import Group, Ticket
@@ -17,8 +18,10 @@ _LOOK_AHEAD = 32
 class Turns:
     """Tiers go in order. Within one, lines that share a backend take turns, a request at a time."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, pools: Pools) -> None:
+        self._ledger, self._pools = ledger, pools
+        self._holding = True  # Whether tickets that are held for company are passed over,
+        self._kept_for: set[Backend] = set()  # and where those that have been would run.
         # Lines with tickets waiting, and since when they have had no turn.
         self._rota: dict[Line, float] = {}
         self._paused: defaultdict[str, set[Policy]] = defaultdict(set)  # Accounts at their max_running.
@@ -39,7 +42,14 @@ class Turns:
                 policy.resume(name)
 
     def next(self, now: float) -> tuple[Ticket, Backend] | None:
-        return self._reserved(now) or self._in_order(now)
+        """Work may pass a ticket that is held for company, but not to take the last place from it."""
+        self._holding = True
+        self._kept_for.clear()
+        turn = self._reserved(now) or self._in_order(now)
+        if turn and turn[1] in self._kept_for and turn[1].window.in_flight + 1 >= turn[1].window.size:
+            self._holding = False
+            return self._reserved(now) or self._in_order(now)
+        return turn
 
     def has_room(self, ticket: Ticket, line: Line, now: float) -> bool:
         """Whether a ticket would start now, were it its turn."""
@@ -124,7 +134,9 @@ class Turns:
         A learned window limits requests that do not stream more cautiously than it limits streams.
         """
         ledger = self._ledger
-        while (head := policy.peek(groups)) and (limit := ledger.at_running_limit(head, line.rules)):
+        while (head := self._head(line, policy, groups)) and (
+            limit := ledger.at_running_limit(head, line.rules)
+        ):
             policy.pause(head, limit[0].account)
             self._paused[limit[0].account].add(policy)
         if head is None:
@@ -136,6 +148,15 @@ class Turns:
                     if not ledger.at_running_limit(ticket, line.rules):
                         yield ticket
                     return
+
+    def _head(self, line: Line, policy: Policy, groups: list[Group]) -> Ticket | None:
+        head, pools = policy.peek(groups), self._pools
+        if not (head and self._holding and pools.holds(head)):
+            return head
+        self._kept_for.update(line.route.backends)
+        if len(pools.pool_of[head].tickets) == len(line.waiting):
+            return None
+        return next((ticket for ticket in policy.in_order(groups) if not pools.holds(ticket)), None)
 
     def _overdue(self, line: Line, tier: str, backend: Backend, now: float) -> bool:
         """Whether the loaded model has had its time, which leaves half of any wait for the swap itself."""

@@ -34,6 +34,10 @@ class Body:
         """A field, if it is there and of this type. Judging the others is left to the engine."""
         return None
 
+    def fields(self) -> dict[str, msgspec.Raw]:
+        """All of them, as they now stand, if it is JSON."""
+        return {}
+
     def set(self, name: str, value: object) -> None: ...
 
     def drop(self, name: str) -> None: ...
@@ -77,6 +81,9 @@ class JsonBody(Body):
             return msgspec.json.decode(self._fields[name], type=kind, strict=False)
         except (KeyError, ValueError):
             return None
+
+    def fields(self) -> dict[str, msgspec.Raw]:
+        return dict(self._fields)
 
     def set(self, name: str, value: object) -> None:
         self._fields[name], self._changed = msgspec.Raw(msgspec.json.encode(value)), True

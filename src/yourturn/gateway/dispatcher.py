@@ -2,15 +2,21 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from yourturn.core.merge.bundle import Bundle
 from yourturn.core.rules import Rules
 from yourturn.core.scheduler import Scheduler
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.register import Register
 from yourturn.types.reasons import Reason
 from yourturn.types.tickets import State, Usage
+
+if TYPE_CHECKING:
+    from yourturn.gateway.merge.courier import Courier
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +37,11 @@ class Dispatcher:
         self.empty.set()
         self.credits_changed = asyncio.Event()
         self.on_end = on_end
+        self.couriers: dict[Bundle, Courier] = {}
         self._listeners: dict[Ticket, Callable[[], None]] = {}
         self._tick: asyncio.TimerHandle | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = math.inf
 
     def submit(self, ticket: Ticket, listener: Callable[[], None]) -> None:
         """`listener` is called each time the ticket starts or is recalled, and when it ends."""
@@ -74,15 +83,30 @@ class Dispatcher:
                 self.register.retire(ticket)
                 if not ticket.durable:  # That has ended only once the store says so.
                     self.on_end(ticket)
+        for courier in list(self.couriers.values()):
+            courier.look()
         if not self._listeners:
             self.empty.set()
         self.note_credits()
         if self._listeners and not self._tick:
             self._tick = asyncio.get_running_loop().call_later(_TICK_S, self._on_tick)
+        if (wake_at := self.scheduler.wake_at) < self._alarm_at:
+            self._set_alarm(wake_at)
 
     def note_credits(self) -> None:
         if self.scheduler.credits.unsaved:
             self.credits_changed.set()
+
+    def _set_alarm(self, at: float) -> None:
+        """A hold lasts milliseconds, so it cannot wait for the tick."""
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm_at = at
+        self._alarm = asyncio.get_running_loop().call_later(at - self.now(), self._on_alarm)
+
+    def _on_alarm(self) -> None:
+        self._alarm, self._alarm_at = None, math.inf
+        self.advance()
 
     def _on_tick(self) -> None:
         self._tick = None

@@ -17,9 +17,10 @@ from yourturn.core.rules import Rules
 from yourturn.core.ticket import Ticket, Work
 from yourturn.gateway.caller import Caller
 from yourturn.gateway.dispatcher import Dispatcher
-from yourturn.gateway.intake import Inbound, Sender, receive
+from yourturn.gateway.intake import PARSE_INLINE, Inbound, Sender, receive
 from yourturn.gateway.live import LiveRelay
 from yourturn.gateway.lookups import ask_all, ask_one
+from yourturn.gateway.merge.keys import mergeable
 from yourturn.gateway.routes import Endpoint, Handling
 from yourturn.gateway.watch import Watch
 from yourturn.gateway.wishes import Wishes, new_ticket, read_wishes
@@ -145,7 +146,10 @@ class Gateway:
     ) -> web.StreamResponse:
         wishes = read_wishes(request.headers, self.scheduler.rules)
         inbound = await receive(request, endpoint, sender, self._settings.requests, self.dispatcher)
-        await self.route(inbound.work, sender)
+        route = await self.route(inbound.work, sender)
+        if self._may_merge(route):
+            small = len(inbound.raw) <= PARSE_INLINE
+            inbound.work = mergeable(inbound) if small else await asyncio.to_thread(mergeable, inbound)
         if wishes.durable:
             return await self.on_durable(request, inbound, wishes)
         if self._stopping:
@@ -170,6 +174,11 @@ class Gateway:
         finally:
             self.scheduler.release_bytes(user, work.size_bytes)
         return self.scheduler.route(work)
+
+    def _may_merge(self, route: Route) -> bool:
+        """A request that has no backend yet may get any."""
+        backends = route.backends or self.scheduler.backends.values()
+        return any(backend.window.rules.merge for backend in backends)
 
     def _retire(self, url: str) -> None:
         task = self.watches.pop(url).retire()

@@ -81,6 +81,10 @@ class Inbound:
         self._asked_for_usage = False
 
     @property
+    def fields(self) -> dict[str, msgspec.Raw]:
+        return self._body.fields()
+
+    @property
     def lacks_usage(self) -> bool:
         """Whether this is a stream whose caller has not asked for token counts."""
         asked = (self._stream_options or {}).get("include_usage") == msgspec.Raw(b"true")

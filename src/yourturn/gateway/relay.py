@@ -7,11 +7,12 @@ from contextlib import suppress
 import msgspec
 
 from yourturn.core.ticket import Ticket
-from yourturn.gateway.caller import Audience
+from yourturn.gateway.caller import Audience, Headers
 from yourturn.gateway.dialects.base import NDJSON, SSE, Meter
 from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.headers import to_caller
 from yourturn.gateway.intake import Inbound
+from yourturn.gateway.merge.courier import ride
 from yourturn.gateway.scanner import Scanner, read_event, read_tail
 from yourturn.gateway.upstream import NotSent, Reply, UpstreamError
 from yourturn.gateway.watch import Watch
@@ -92,6 +93,9 @@ class Relay:
     def _reply_begins(self) -> None: ...
 
     async def _send(self, watch: Watch) -> None:
+        if self._ticket.bundle:
+            await self._send_merged(watch)
+            return
         adapter, inbound = watch.adapter, self._inbound
         hide_usage = adapter.needs_usage_option and inbound.lacks_usage and not self._usage_rejected
         rules = self._dispatcher.scheduler.rules
@@ -121,10 +125,20 @@ class Relay:
             else:
                 await self._relay_body(reply, start, whole)
 
+    async def _send_merged(self, watch: Watch) -> None:
+        """The engine's headers describe the whole, so none is passed on."""
+        bundle = self._ticket.bundle
+        if bundle and (part := await ride(self._ticket, self._inbound, watch, self._dispatcher)):
+            self._progress(0)
+            self._meter.tokens_in = part.tokens
+            headers = [("Content-Type", "application/json"), ("X-Queue-Merged", str(bundle.items))]
+            await self._open(200, headers, len(part.body))
+            self._finish(part.body, None)
+
     async def _relay_stream(self, reply: Reply, content_type: str, hide_usage: bool) -> None:
         ticket, caller, meter = self._ticket, self._caller, self._meter
         if not caller.opened:
-            await self._open(reply, None)
+            await self._open(reply.status, to_caller(reply.headers), None)
             caller.frame_type = content_type
         framed = caller.frame_type
         scanner = Scanner(self._dialect, content_type, meter, hide_usage=hide_usage)
@@ -147,7 +161,7 @@ class Relay:
         self._reply_begins()
         if reply.status < 300:
             self._progress(0)
-        await self._open(reply, len(start) if whole else reply.length)
+        await self._open(reply.status, to_caller(reply.headers), len(start) if whole else reply.length)
         if whole:
             read_event(self._dialect, start, self._meter)
         else:
@@ -167,12 +181,10 @@ class Relay:
         if first:
             self._dispatcher.advance()
 
-    async def _open(self, reply: Reply, length: int | None) -> None:
+    async def _open(self, status: int, headers: Headers, length: int | None) -> None:
         ticket = self._ticket
         waited_ms = round(((ticket.started_at or ticket.arrived_at) - ticket.arrived_at) * 1000)
-        await self._caller.open(
-            reply.status, [*to_caller(reply.headers), ("X-Queue-Wait-Ms", str(waited_ms))], length
-        )
+        await self._caller.open(status, [*headers, ("X-Queue-Wait-Ms", str(waited_ms))], length)
 
     def _finish(self, last_bytes: bytes, failure: Reason | None) -> None:
         self._answered, self._last_bytes = True, last_bytes

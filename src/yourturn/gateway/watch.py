@@ -11,7 +11,7 @@ from yourturn.core.backend import Backend, Offer
 from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.engines import ADAPTERS, Adapter, Away, NoGauge, Probe
 from yourturn.gateway.upstream import Silent, Upstream, UpstreamError
-from yourturn.types.status import BackendState, BackendStatus
+from yourturn.types.status import BackendState, BackendStatus, MergeStatus
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +104,7 @@ class Watch:
             engine_waiting=load.waiting if load else None,
             kv_usage=load.kv_usage if load else None,
             detail=backend.detail,
+            merge=_merge_status(backend),
         )
 
     def retire(self) -> "asyncio.Task[None]":
@@ -206,3 +207,17 @@ class Watch:
                         # A scrape costs the engine's own server time, so a slow one is made less often.
                         pause_s = min(_SCRAPE_QUIET_S, max(_SCRAPE_EVERY_S, 10 * (now() - began)))
             await asyncio.sleep(pause_s)
+
+
+def _merge_status(backend: Backend) -> MergeStatus | None:
+    if not (merge := backend.window.rules.merge):
+        return None
+    sizes = backend.sizes
+    return MergeStatus(
+        max_size=merge.max_size,
+        batches=sizes.batches.total(),
+        requests=sizes.requests,
+        splits=sizes.splits,
+        mean_size=round(sizes.recent_size.get(0.0), 1),
+        fill=round(sizes.recent_fill.get(0.0), 3),
+    )

@@ -4,7 +4,7 @@ from collections import Counter as Tally
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from yourturn.core.jobs.job import Job
@@ -16,6 +16,7 @@ from yourturn.jobs.queue import JobQueue
 from yourturn.jobs.submission import OPEN
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+_ITEMS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048)
 _JOB_SECONDS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
 
 
@@ -43,6 +44,7 @@ class Metrics:
 
     def watch(self, durable: DurableQueue, jobs: JobQueue) -> None:
         self.registry.register(_Gauges(durable.gateway.scheduler))
+        self.registry.register(_Merging(durable.gateway.scheduler))
         self.registry.register(_DurableGauges(durable))
         self.registry.register(_JobGauges(jobs))
 
@@ -98,6 +100,28 @@ class _Gauges(Collector):
         )
         in_flight = {backend.url: backend.window.in_flight for backend in backends}
         yield _family("backend_in_flight", "Requests it holds.", "backend", in_flight)
+
+
+class _Merging(Collector):
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
+    def collect(self) -> Iterator[Metric]:
+        labels = ["backend"]
+        items = HistogramMetricFamily("yourturn_merge_size", "Items in a batch.", labels=labels)
+        fill = GaugeMetricFamily("yourturn_merge_fill", "Recent batches, over max_size.", labels=labels)
+        splits = CounterMetricFamily("yourturn_merge_splits", "Batches run again in parts.", labels=labels)
+        for url, backend in self._scheduler.backends.items():
+            if backend.window.rules.merge:
+                batches = backend.sizes.batches
+                buckets = [
+                    (f"{top}.0", sum(n for size, n in batches.items() if size <= top)) for top in _ITEMS
+                ]
+                total = sum(size * n for size, n in batches.items())
+                items.add_metric([url], [*buckets, ("+Inf", batches.total())], total)
+                fill.add_metric([url], backend.sizes.recent_fill.get(0.0))
+                splits.add_metric([url], backend.sizes.splits)
+        yield from (items, fill, splits)
 
 
 class _DurableGauges(Collector):

@@ -18,6 +18,20 @@ class BackendState(StrEnum):
     DRAINED = "drained"
 
 
+class MergeStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """Dynamic batching. Counts are since the start; `mean_size` and `fill` are of recent batches, in items.
+
+    A request that found no company is a batch too. `splits` are batches that failed and ran again in parts.
+    """
+
+    max_size: int
+    batches: int
+    requests: int
+    splits: int
+    mean_size: float
+    fill: float
+
+
 class BackendStatus(msgspec.Struct, frozen=True, kw_only=True):
     """One engine address. `signal` names what sets its window; `metrics` is ok, stale, idle or none."""
 
@@ -32,6 +46,7 @@ class BackendStatus(msgspec.Struct, frozen=True, kw_only=True):
     engine_waiting: int | None = None
     kv_usage: float | None = None
     detail: str | None = None
+    merge: MergeStatus | None = None
 
 
 class UserStatus(msgspec.Struct, frozen=True):

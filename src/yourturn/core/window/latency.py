@@ -89,8 +89,8 @@ class LatencyLimit:
         round_.tickets.discard(ticket)
         if not finished:
             return
-        usage = ticket.usage
-        work = max(_PROMPT_TOKEN, usage.tokens_out + _PROMPT_TOKEN * usage.tokens_in) if usage else 1.0
+        usage, items = ticket.usage, ticket.work.items
+        work = max(_PROMPT_TOKEN, usage.tokens_out + _PROMPT_TOKEN * usage.tokens_in) if usage else items
         if ticket.ran_s(now) / work < self._best or self._best_age > _BASELINE_ROUNDS:
             self._best, self._best_age = ticket.ran_s(now) / work, 0
         if not counts:

@@ -13,6 +13,7 @@ from yourturn.core.ticket import Ticket, Work
 from yourturn.gateway.body import JSON_LENGTH
 from yourturn.gateway.headers import to_engine
 from yourturn.gateway.intake import Inbound
+from yourturn.gateway.merge.keys import mergeable
 from yourturn.gateway.register import describe
 from yourturn.gateway.wishes import Wishes, new_ticket
 from yourturn.store.durable import ROW_BYTES, Payload, Stored
@@ -81,8 +82,9 @@ def draft(inbound: Inbound, wishes: Wishes, rules: Rules, deadline_at: float) ->
     headers = to_engine(given, with_credentials=inbound.sender.shares_credentials)
     headers = [(name, value) for name, value in headers if name.lower() not in _OURS]
     headers += [(JSON_LENGTH, given[JSON_LENGTH])] if given.get(JSON_LENGTH, "").isdecimal() else []
+    work = mergeable(inbound) if rules.merges else inbound.work
     # Prefix marks mean nothing to another process.
-    work = replace(inbound.work, prefix=(), model=inbound.work.model and printable(inbound.work.model))
+    work = replace(work, prefix=(), model=work.model and printable(work.model))
     facts = Facts(work, path, wishes.max_wait_s, _digest(inbound) if wishes.idempotency_key else None)
     payload = Payload(to_json(RequestHead(method, printable(query), headers)), inbound.raw)
     ticket = new_ticket("", inbound, wishes, rules)

@@ -1,0 +1,1 @@
+"""Dynamic batching: which waiting requests share one call to an engine, and when it goes."""
