@@ -62,6 +62,7 @@ def test_a_group_is_held_until_its_oldest_has_waited_max_delay():
     bench.advance(DELAY / 2)
     second = bench.embed("v")
     assert (bench.requests, bench.scheduler.wake_at) == ([], DELAY)
+    assert (bench.why(second), bench.outlook(second)[0].eta_s) == ("merging", DELAY / 2)
     bench.advance(DELAY / 2)
     assert (bench.requests, bench.backend.window.in_flight) == ([[first, second]], 1)
     assert bench.scheduler.wake_at == math.inf

@@ -42,6 +42,10 @@ def why_waiting(
     return Reason(Code.ENGINE_BUSY, f"{full}, and starts as soon as there is room.")
 
 
+def why_merging() -> Reason:
+    return Reason(Code.MERGING, "It is held, for merge.max_delay at most, so that others can run with it.")
+
+
 def why_expired(ticket: Ticket, line: Line, every_backend: Collection[Backend], now: float) -> Reason:
     waited = f"Not started within {show_duration(ticket.allowed_s)}"
     if line.serving(now):

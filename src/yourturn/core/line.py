@@ -21,7 +21,7 @@ class Line(Order[Ticket]):
     def __init__(self, route: Route, rules: Rules) -> None:
         self.route = route
         self.calibration = Calibration()
-        self.running = 0
+        self.running = self.streams_waiting = 0
         self.costs = Costs()
         super().__init__(Context(rules, self.costs.size))
         self._running_cost = 0.0
@@ -41,6 +41,7 @@ class Line(Order[Ticket]):
         ticket.cost, ticket.size = self.costs.expected(ticket), self.costs.size(ticket)
         ticket.lane = self._lane(ticket)
         self.waiting.add(ticket)
+        self.streams_waiting += ticket.work.streams
         self.policy(ticket).add(ticket)
 
     def arrived(self, ticket: Ticket, now: float) -> None:
@@ -48,6 +49,7 @@ class Line(Order[Ticket]):
 
     def remove(self, ticket: Ticket, now: float) -> None:
         self.waiting.remove(ticket)
+        self.streams_waiting -= ticket.work.streams
         self.policy(ticket).remove(ticket, now)
         if not self.waiting:
             self.pace.interrupted()
@@ -78,6 +80,7 @@ class Line(Order[Ticket]):
         ticket.prompt_tokens = self.costs.prompt_tokens(ticket.work)
         cost = self.costs.expected(ticket)
         self.waiting.remove(ticket)
+        self.streams_waiting -= ticket.work.streams
         self.policy(ticket).start(ticket, cost, now)
         ticket.cost = cost
         if ticket.standing != ticket.tier and ticket.tier in self.policies:

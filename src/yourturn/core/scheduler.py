@@ -16,7 +16,7 @@ from sortedcontainers import SortedDict
 from yourturn.core.aborts import is_abortable, to_abort
 from yourturn.core.backend import Backend, Offer
 from yourturn.core.credits import Credits
-from yourturn.core.explain import why_expired, why_recalled, why_shed, why_too_late, why_waiting
+from yourturn.core.explain import why_expired, why_merging, why_recalled, why_shed, why_too_late, why_waiting
 from yourturn.core.ledger import Ledger
 from yourturn.core.lobby import Lobby
 from yourturn.core.merge.bundle import Bundle
@@ -137,7 +137,7 @@ class Scheduler:
             self.settle(ticket, State.FAILED, now, reason=refusal)
             return
         line.arrived(ticket, now)
-        if ticket.state is State.WAITING:
+        if ticket.state is State.WAITING and not self._pools.holds(ticket):
             promise(ticket, line, now)
 
     def boost(self, ticket: Ticket, now: float) -> None:
@@ -260,6 +260,9 @@ class Scheduler:
         line = self._line_of[ticket]
         prospect = Prospect(ticket, line, now)
         prospect.behind(self.lines.values())
+        if self._pools.holds(ticket) and self._lobby.turns.has_room(ticket, line, now):
+            wait_s = max(0.0, self._pools.held_until(ticket) - now)
+            return Forecast(prospect.ahead.tickets + 1, wait_s, wait_s), why_merging()
         reason = why_waiting(ticket, line, prospect.ahead, self.ledger, self.backends.values(), now)
         return prospect.forecast(), reason
 

@@ -142,7 +142,9 @@ class Turns:
         if head is None:
             return
         yield head
-        if not head.work.streams and not all(backend.window.fixed for backend in line.route.backends):
+        if head.work.streams or not line.streams_waiting:
+            return
+        if not all(backend.window.fixed for backend in line.route.backends):
             for ticket in islice(policy.front(groups), _LOOK_AHEAD):
                 if ticket.work.streams and ledger.is_newcomer(ticket):
                     if not ledger.at_running_limit(ticket, line.rules):

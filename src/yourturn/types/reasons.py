@@ -17,6 +17,7 @@ class Code(StrEnum):
     SPARE_ONLY = "spare_only"
     LANE_FULL = "lane_full"
     RUNNING_LIMIT = "running_limit"
+    MERGING = "merging"
     MODEL_SWAP = "model_swap"
     TOKEN_GAP = "token_gap"
     KV_PRESSURE = "kv_pressure"

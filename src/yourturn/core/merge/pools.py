@@ -76,6 +76,9 @@ class Pools:
     def holds(self, ticket: Ticket) -> bool:
         return ticket in self.pool_of and self.pool_of[ticket].held
 
+    def held_until(self, ticket: Ticket) -> float:
+        return min(self.pool_of[ticket].tickets.values())
+
     def leaders(self, tickets: Iterable[Ticket]) -> Iterator[Ticket]:
         """Those that want a place now: none that is held, and only the first of each pool."""
         seen: set[Pool | None] = set()

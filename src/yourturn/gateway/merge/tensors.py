@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from yourturn.gateway.merge.format import Fields, Format, Outline, Part, decode_list, require, without
 
@@ -19,12 +20,12 @@ _OPENING = re.compile(rb"[\[\s]*")
 _Shape = Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1, max_length=32)]
 
 
-class _Tensor(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class _Tensor(msgspec.Struct, forbid_unknown_fields=True):
     name: str
     datatype: str
     shape: _Shape
     data: msgspec.Raw
-    parameters: dict[str, Any] | None = None
+    parameters: dict[str, Any] | UnsetType | None = UNSET
 
     @property
     def depth(self) -> int:
@@ -49,12 +50,12 @@ class _Parameters(msgspec.Struct):
     parameters: dict[str, Any] | None = None
 
 
-class _Reply(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class _Reply(msgspec.Struct, forbid_unknown_fields=True):
     model_name: str
     outputs: list[_Tensor]
-    model_version: str | None = None
-    id: str | None = None
-    parameters: dict[str, Any] | None = None
+    model_version: str | UnsetType | None = UNSET
+    id: str | UnsetType | None = UNSET
+    parameters: dict[str, Any] | UnsetType | None = UNSET
 
 
 class Rows(Format):
@@ -68,7 +69,7 @@ class Rows(Format):
         for parameters in (own, *(t.parameters for t in tensors), *(o.parameters for o in outputs or ())):
             stateful = [value for name, value in (parameters or {}).items() if _STATEFUL.match(name)]
             require(not any(stateful), "it is part of a sequence, or its tensors are not JSON")
-        kinds = [(t.name, t.datatype, t.shape[1:], t.parameters, t.depth) for t in tensors]
+        kinds = [(t.name, t.datatype, t.shape[1:], t.parameters or None, t.depth) for t in tensors]
         return Outline(tensors[0].shape[0], [kinds, without(request, "id", "inputs")])
 
     def join(self, requests: Sequence[Fields]) -> bytes:
