@@ -12,9 +12,11 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from yourturn.config.settings import Settings
+from yourturn.gateway.batches.desk import BatchDesk
 from yourturn.gateway.caller import refusal_response
 from yourturn.gateway.gateway import Gateway
 from yourturn.gateway.routes import dialect_at, find_endpoint
+from yourturn.server import batch_api
 from yourturn.server.access import check_access, cors_headers, is_preflight
 from yourturn.server.api import OPERATIONS, Operation
 from yourturn.server.api.context import Api
@@ -37,6 +39,7 @@ class Routes:
     api: Api
     keyring: Keyring
     metrics: Metrics
+    batches: BatchDesk
 
     def app(self) -> web.Application:
         app = web.Application(middlewares=[self._guard])
@@ -52,6 +55,8 @@ class Routes:
                 app.router.add_route(
                     operation.method, prefix + operation.path, partial(self._operate, operation)
                 )
+            for method, path, route in batch_api.ROUTES:
+                app.router.add_route(method, prefix + path, partial(self._batch_api, route))
         app.router.add_route("*", "/{path:(?s:.*)}", self._to_engine)
         return app
 
@@ -91,6 +96,14 @@ class Routes:
         status = 201 if operation.creates and result.id else 200
         return web.Response(status=status, body=msgspec.json.encode(result), content_type="application/json")
 
+    async def _batch_api(self, route: batch_api.Route, request: web.Request) -> web.StreamResponse:
+        if find_endpoint(request.method, _split(request)[1], self.settings().backends):
+            return await self._to_engine(request)  # It is in a backend's `paths` or `passthrough`.
+        result = await route(self.batches, request, self._who(request))
+        if isinstance(result, web.StreamResponse):
+            return result
+        return web.Response(body=msgspec.json.encode(result), content_type="application/json")
+
     async def _root(self, request: web.Request) -> web.Response:
         """The `ollama` command checks for this before anything else."""
         return web.Response(text="yourturn is running. Its state is at /api/v1/status.\n")
@@ -113,7 +126,7 @@ class Routes:
 def _advice(method: str, path: str) -> str:
     if path.startswith("/api/v1/"):
         return "/api/v1/openapi.json lists the API's routes."
-    if find_endpoint(method, f"/v1{path}", ()):
+    if path.startswith(("/files", "/batches")) or find_endpoint(method, f"/v1{path}", ()):
         return "End the client's base URL with /v1."
     if find_endpoint(method, path.removeprefix("/v1"), ()):
         return "Leave /v1 out of the client's base URL."

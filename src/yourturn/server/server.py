@@ -18,6 +18,7 @@ from yourturn.config.source import Source
 from yourturn.config.state import StateDir
 from yourturn.core.jobs.scheduler import JobScheduler
 from yourturn.core.ticket import Ticket
+from yourturn.gateway.batches.desk import BatchDesk
 from yourturn.gateway.durable.desk import Desk
 from yourturn.gateway.durable.queue import DurableQueue
 from yourturn.gateway.gateway import Gateway
@@ -81,6 +82,9 @@ class Server:
             await self.durable.restore()
             desk = Desk(self.durable)
             self.gateway.on_durable = desk.submit
+            self.batches = BatchDesk(desk)
+            stack.push_async_callback(self.batches.close)
+            await self.batches.restore()
             self.jobs = self._job_queue(database, writer)
             stack.push_async_callback(self.jobs.close)
             await self.jobs.restore(drained)
@@ -96,7 +100,13 @@ class Server:
                 self.reload,
             )
             routes = Routes(
-                lambda: self.settings, lambda: self._ready, self.gateway, api, self.keyring, metrics
+                lambda: self.settings,
+                lambda: self._ready,
+                self.gateway,
+                api,
+                self.keyring,
+                metrics,
+                self.batches,
             )
             runner = web.AppRunner(
                 routes.app(),
@@ -110,6 +120,7 @@ class Server:
             await self.gateway.first_look()
             await self._listen(runner)
             self.durable.start()
+            self.batches.start()
             self.jobs.start()
             for warning in (*self.jobs.warnings(), *self._state.doubts()):
                 log.warning(warning)

@@ -175,3 +175,42 @@ payloads = sa.Table(
     sa.Column("head", sa.String, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),
 )
+
+# store.files.StoredFile says what each column holds.
+files = sa.Table(
+    "files",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("user_name", sa.String, nullable=False),
+    sa.Column("end_user", sa.String),
+    sa.Column("submitter", sa.String, nullable=False),
+    sa.Column("filename", sa.String, nullable=False),
+    sa.Column("purpose", sa.String, nullable=False),
+    sa.Column("state", sa.String, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Index("files_by_expiry", "expires_at"),
+)
+
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    sa.Column("file", sa.String, primary_key=True),
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+batches = sa.Table(
+    "batches",
+    metadata,
+    sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("id", sa.String, nullable=False, unique=True),
+    sa.Column("user_name", sa.String, nullable=False),
+    sa.Column("end_user", sa.String),
+    sa.Column("submitter", sa.String, nullable=False),
+    sa.Column("idempotency_key", sa.String, unique=True),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("record", sa.String, nullable=False),  # A store.batches.Record in JSON.
+    sa.Index("batches_by_end", "ended_at"),
+)

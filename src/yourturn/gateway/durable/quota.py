@@ -16,11 +16,14 @@ class Quota:
         self.used: Counter[str] = Counter()
         self._most = most
 
-    def take(self, user: str, size: int) -> None:
-        """Or raise Refused."""
+    def check(self, user: str, size: int) -> None:
+        """Raises Refused unless there is room."""
         if self.used[user] + size > (most := self._most()):
             have = f"You have {show_size(self.used[user])} stored, and {show_size(size)} more would pass"
             raise Refused(Code.QUOTA, f"{have} {show_size(most)} (durable.quota). {_ADVICE}", _RETRY_S)
+
+    def take(self, user: str, size: int) -> None:
+        self.check(user, size)
         self.add(user, size)
 
     def add(self, user: str, size: int) -> None:

@@ -1,0 +1,1 @@
+"""OpenAI's Files and Batch API, on top of durable requests."""
