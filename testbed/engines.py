@@ -114,6 +114,28 @@ def vllm() -> Iterator[Child]:
 
 
 @contextmanager
+def kserve() -> Iterator[Child]:
+    """all-MiniLM-L6-v2 as `minilm`, over KServe v2 and at /v1/embeddings. It runs one request at a time."""
+    install("minilm")
+    port = free_port()
+    with child("bash", HERE / "minilm.sh", "kserve", CACHE, port) as engine:
+        engine.wait_for("Uvicorn running")
+        engine.url = f"http://127.0.0.1:{port}"
+        yield engine
+
+
+@contextmanager
+def llama_embeddings(*flags: str) -> Iterator[Child]:
+    """The same model under llama.cpp, which batches by itself."""
+    install("minilm")
+    port = free_port()
+    with child("bash", HERE / "minilm.sh", "llama", CACHE, port, *flags) as engine:
+        engine.wait_for("server is listening")
+        engine.url = f"http://127.0.0.1:{port}"
+        yield engine
+
+
+@contextmanager
 def gateway(*flags: object, state: Path | None = None) -> Iterator[Child]:
     with tempfile.TemporaryDirectory() as scratch:
         command = ("-m", "yourturn", "serve", "--listen", "127.0.0.1:0", "--state-dir", state or scratch)
