@@ -187,3 +187,17 @@ def test_whatever_happens_limits_hold_and_only_bad_inputs_fail(seed):
     bench.drain(bad)
     assert {ticket for ticket in tickets if ticket.state is not State.DONE} == bad | left
     assert (bench.backend.window.in_flight, bench.backend.abortable) == (0, {})
+
+
+def test_a_bundle_leaves_a_stalled_replica_and_runs_together_on_another():
+    rules = BackendRules(1, stall_timeout_s=5, merge=MergeRules(3, DELAY))
+    bench = Bench(backends={"a": rules, "b": rules})
+    tickets = [bench.submit(user, outputs=0, merge_key="k") for user in "uvw"]
+    stalled = bench.scheduler.backends[tickets[0].backend]
+    bench.advance(6)
+    for ticket in tickets:
+        assert ticket.recalled
+        bench.scheduler.give_up(ticket, bench.now)
+    bench.advance()
+    assert list(tickets[0].bundle.members) == tickets and tickets[0].backend != stalled.url
+    assert stalled.window.in_flight == 0

@@ -121,3 +121,15 @@ async def test_durable_requests_are_merged_aborted_and_restarted(serve, engine, 
     await answer(seen := await engine.next())
     assert inputs(seen) == list("abc")
     assert [await vectors(gateway.result(ticket)) for ticket in tickets] == [[(0, text)] for text in "abc"]
+
+
+async def test_tensors_that_an_overloaded_engine_turns_away_go_again_together(serve, new_engine):
+    triton = await new_engine(models=())
+    triton.pages |= {"/v2/repository/index": [{"name": "m", "state": "READY"}], "/v2/health/ready": {}}
+    gateway = await serve(backends=[{"url": triton.url, "engine": "triton", **ONLY_WHEN_FULL}])
+    tensors = [{"name": "x", "datatype": "INT32", "shape": [1], "data": [number]} for number in range(3)]
+    pending = [await gateway.queue({"inputs": [tensor]}, "/v2/models/m/infer") for tensor in tensors]
+    await (await triton.next()).reply({"error": "the queue is full"}, 503)
+    seen = await triton.next()
+    await seen.reply({"model_name": "m", "outputs": seen.json["inputs"]})
+    assert [(await (await each).json())["outputs"] for each in pending] == [[tensor] for tensor in tensors]
