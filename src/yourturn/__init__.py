@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from yourturn import checkpoint
     from yourturn.client import AsyncClient, Client
+    from yourturn.client.batch_calls import Result
     from yourturn.client.calls import TicketFilter
     from yourturn.client.submission import JobOptions
+    from yourturn.types.batches import Batch, BatchStatus, File
     from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable, YourturnError
     from yourturn.types.history import HistoryRow, JobHistoryRow, UsageReport, UsageRow
     from yourturn.types.jobs import GpuStatus, JobFacts
@@ -23,8 +25,11 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncClient",
     "BackendStatus",
+    "Batch",
+    "BatchStatus",
     "Client",
     "ConfigError",
+    "File",
     "Forecast",
     "GpuStatus",
     "HistoryRow",
@@ -37,6 +42,7 @@ __all__ = [
     "Reason",
     "Refused",
     "Reloaded",
+    "Result",
     "State",
     "Status",
     "Ticket",
@@ -53,8 +59,8 @@ __all__ = [
 ]
 
 _HOMES = (
-    *(f"types.{name}" for name in ("errors", "tickets", "jobs", "status", "history", "keys")),
-    *("client.calls", "client.submission", "client"),
+    *(f"types.{name}" for name in ("errors", "tickets", "jobs", "status", "history", "keys", "batches")),
+    *("client.calls", "client.batch_calls", "client.submission", "client"),
 )
 
 if not TYPE_CHECKING:  # Or type checkers would accept any name.

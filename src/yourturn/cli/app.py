@@ -16,6 +16,7 @@ _VERBS = {
     "tickets": "ls show why",
     "follow": "logs wait",
     "actions": "cancel retry hold release boost",
+    "batch": "batch",
     "drain": "drain resume",
     "history": "usage export",
     "simulate": "simulate",

@@ -41,7 +41,7 @@ def wait(
         raise typer.BadParameter("give an ID, --name GLOB or --user NAME. `yourturn ls` lists the jobs.")
     timeout_s = read_flag("timeout", timeout, parse_duration)
     until, ended = None if timeout_s is None else time.monotonic() + timeout_s, []
-    with _patient_client(state_dir) as client:
+    with patient_client(state_dir) as client:
         for ticket_id in (ticket_ids or ())[1:]:  # So that a slip is found now, and not hours later.
             with suppress(TimeoutError):
                 client.wait(ticket_id, timeout=0)
@@ -66,7 +66,7 @@ def logs(
     state_dir: StateFolder = None,
 ) -> None:
     """Print a job's output."""
-    with _patient_client(state_dir) if follow else Client(state_dir=state_dir) as client:
+    with patient_client(state_dir) if follow else Client(state_dir=state_dir) as client:
         with suppress(Unreachable):  # If that lasts, `logs` says so.
             if (ticket := client.ticket(job_id)).state in (State.WAITING, State.HELD):
                 tell(describe.progress(ticket))
@@ -93,7 +93,7 @@ def _matches(client: Client, name: str | None, user: str | None) -> list[str]:
     return found
 
 
-def _patient_client(state_dir: Path | None) -> Client:
+def patient_client(state_dir: Path | None) -> Client:
     """A state folder that has been used may be between two servers right now."""
     used = any(_is_used(state) for state in StateDir.candidates(state_dir))
     patience = Patience(_RESTART_S if used else 0)

@@ -1,6 +1,7 @@
 """`Wire`, for asyncio."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -28,7 +29,7 @@ class AsyncWire:
 
     async def stream(self, call: Call[bytes]) -> AsyncIterator[bytes]:
         async with self._send(call) as response:
-            if response.status_code != 200:
+            if response.status_code not in (200, 206):
                 await self._result(call, response)
             async for piece in response.aiter_bytes():
                 yield piece
@@ -48,7 +49,7 @@ class AsyncWire:
                 call.method,
                 call.url(endpoint),
                 headers=call.headers(endpoint),
-                content=call.content(),
+                content=_in_a_thread(pieces) if (pieces := call.pieces()) else call.content(),
                 timeout=httpx.Timeout(self._timeout_s, read=call.read_timeout_s(self._timeout_s)),
                 extensions={"trace": self._check_peer} if endpoint.socket else None,
             ) as response:
@@ -60,3 +61,8 @@ class AsyncWire:
     async def _check_peer(self, event: str, details: dict[str, Any]) -> None:
         if event == "connection.connect_unix_socket.complete":
             self.endpoint.check_peer(details["return_value"].get_extra_info("socket"))
+
+
+async def _in_a_thread(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while piece := await asyncio.to_thread(next, pieces, b""):
+        yield piece

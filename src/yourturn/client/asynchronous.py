@@ -2,17 +2,19 @@
 
 import asyncio
 import warnings
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Self, Unpack
 
-from yourturn.client import calls
+from yourturn.client import batch_calls, calls
 from yourturn.client.async_wire import AsyncWire
+from yourturn.client.batch_calls import Result
 from yourturn.client.calls import TicketFilter
 from yourturn.client.locate import locate
 from yourturn.client.patience import PATIENCE_S, Deadline, Patience
 from yourturn.client.submission import JobOptions, job_request
+from yourturn.types.batches import Batch, BatchRequest, File
 from yourturn.types.errors import Unreachable, YourturnError
 from yourturn.types.history import HistoryRow, JobHistoryRow, UsageReport
 from yourturn.types.jobs import GpuStatus
@@ -84,6 +86,90 @@ class AsyncClient:
                 await asyncio.sleep(patience.pause_s())
             except YourturnError as error:
                 await asyncio.sleep(patience.pause_s(error))
+
+    async def submit_request(
+        self,
+        path: str,
+        body: Mapping[str, object],
+        *,
+        tier: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> TicketView:
+        return await self._wire.make(batch_calls.submit(path, body, tier, idempotency_key))
+
+    async def result(self, ticket_id: str, *, timeout: float | None = None) -> Result:
+        return await self._wire.make(batch_calls.result(await self.wait(ticket_id, timeout=timeout)))
+
+    async def delete_result(self, ticket_id: str) -> TicketView:
+        return await self._wire.make(batch_calls.delete_result(ticket_id))
+
+    async def upload(self, path: str | Path) -> File:
+        return await self._wire.make(batch_calls.upload(Path(path)))
+
+    async def file(self, file_id: str) -> File:
+        return await self._wire.make(batch_calls.file(file_id))
+
+    async def files(self) -> AsyncIterator[File]:
+        async for page in self._pages(batch_calls.files()):
+            for found in page.data:
+                yield found
+
+    async def download(self, file_id: str, *, offset: int = 0) -> AsyncIterator[bytes]:
+        patience, size = Patience(self._patience_s, self._on_outage), None
+        while size is None or offset < size:
+            try:
+                size = (await self.file(file_id)).bytes
+                if offset < size:
+                    async for piece in self._wire.stream(batch_calls.content(file_id, offset)):
+                        patience.answered()
+                        offset += len(piece)
+                        yield piece
+                await asyncio.sleep(patience.pause_s())
+            except YourturnError as error:
+                await asyncio.sleep(patience.pause_s(error))
+
+    async def delete_file(self, file_id: str) -> None:
+        await self._wire.make(batch_calls.delete_file(file_id))
+
+    async def create_batch(
+        self,
+        file_id: str,
+        *,
+        endpoint: str | None = None,
+        completion_window: str = "24h",
+        metadata: dict[str, str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Batch:
+        request = BatchRequest(file_id, endpoint, completion_window, metadata)
+        return await self._wire.make(batch_calls.create(request, idempotency_key))
+
+    async def batch(self, batch_id: str) -> Batch:
+        return await self._wire.make(batch_calls.batch(batch_id))
+
+    async def batches(self, *, everyones: bool = False) -> AsyncIterator[Batch]:
+        async for page in self._pages(batch_calls.batches(everyones)):
+            for found in page.data:
+                yield found
+
+    async def wait_batch(
+        self, batch_id: str, *, timeout: float | None = None, on_news: Callable[[Batch], object] | None = None
+    ) -> Batch:
+        patience, deadline = Patience(self._patience_s, self._on_outage), Deadline(batch_id, timeout)
+        while True:
+            try:
+                batch = await self._wire.make(batch_calls.batch(batch_id, min(1, deadline.next_s())))
+                if batch.status.ended:
+                    return batch
+                if on_news:
+                    on_news(batch)
+                patience.answered()
+                await asyncio.sleep(patience.pause_s())
+            except YourturnError as error:
+                await asyncio.sleep(patience.pause_s(error))
+            deadline.check()
+
+    async def cancel_batch(self, batch_id: str) -> Batch:
+        return await self._wire.make(batch_calls.cancel(batch_id))
 
     async def hold(self, ticket_id: str) -> TicketView:
         return await self._wire.make(calls.act("hold", ticket_id))

@@ -1,6 +1,6 @@
 """Each API call, described once for both clients."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Self, TypedDict, TypeVar
 from urllib.parse import quote, urlencode
@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from yourturn.client.locate import Endpoint
+from yourturn.types.batches import Batch, File, ListPage
 from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable
 from yourturn.types.history import HistoryPage, JobHistoryPage, UsageReport
 from yourturn.types.jobs import GpuStatus, JobRequest
@@ -17,7 +18,7 @@ from yourturn.types.status import BackendStatus, Reloaded, Status
 from yourturn.types.tickets import Forecast, State, TicketPage, TicketView
 
 T = TypeVar("T")
-Page = TypeVar("Page", TicketPage, HistoryPage, JobHistoryPage)
+Page = TypeVar("Page", TicketPage, HistoryPage, JobHistoryPage, ListPage[File], ListPage[Batch])
 
 ENDED = (State.DONE, State.FAILED, State.CANCELLED, State.EXPIRED)
 LARGEST_PAGE = 1000
@@ -49,13 +50,16 @@ class Call(Generic[T]):
     body: object = None
     blocks_s: float | None = 0.0  # How long the server may rightly stay silent. None is without end.
     doubt: str = ""  # What to say if it was sent and got no answer.
+    root: str = "/api/v1"
+    more: Mapping[str, str | None] = field(default_factory=dict)  # Headers.
 
     def url(self, endpoint: Endpoint) -> str:
         given = {name: value for name, value in self.query.items() if value is not None}
-        return f"{endpoint.url}/api/v1{self.path}?{urlencode(given, errors='replace')}".removesuffix("?")
+        return f"{endpoint.url}{self.root}{self.path}?{urlencode(given, errors='replace')}".removesuffix("?")
 
     def headers(self, endpoint: Endpoint) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+        headers |= {name: value for name, value in self.more.items() if value}
         return headers if self.body is None else headers | {"Content-Type": "application/json"}
 
     def content(self) -> bytes | None:
@@ -64,6 +68,10 @@ class Call(Generic[T]):
         except UnicodeEncodeError as error:
             near = error.object[max(0, error.start - 30) : error.end + 30]
             raise ConfigError(f"{near!r} is not valid UTF-8. Rename it, or put it in a script.") from None
+
+    def pieces(self) -> Iterator[bytes] | None:
+        """A body that is too large to hold."""
+        return None
 
     def read_timeout_s(self, timeout_s: float) -> float | None:
         return None if self.blocks_s is None else timeout_s + self.blocks_s
@@ -83,12 +91,12 @@ class Call(Generic[T]):
         raise kind(reason.code, reason.message, int(retry_after) if retry_after.isdecimal() else None)
 
 
-def _segment(text: str) -> str:
+def segment(text: str) -> str:
     return quote(text, safe="", errors="replace").replace(".", "%2E") or "%20"
 
 
 def _path(ticket_id: str) -> str:
-    return f"/tickets/{_segment(str(ticket_id))}"
+    return f"/tickets/{segment(str(ticket_id))}"
 
 
 def status() -> Call[Status]:
@@ -170,7 +178,7 @@ def add_key(request: KeyRequest) -> Call[NewKey]:
 
 
 def revoke_key(key_id: str) -> Call[Key]:
-    return Call("DELETE", f"/keys/{_segment(key_id)}", Key)
+    return Call("DELETE", f"/keys/{segment(key_id)}", Key)
 
 
 def reload() -> Call[Reloaded]:

@@ -1,17 +1,19 @@
 """The blocking client."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Self, Unpack
 
-from yourturn.client import calls
+from yourturn.client import batch_calls, calls
+from yourturn.client.batch_calls import Result
 from yourturn.client.calls import TicketFilter
 from yourturn.client.locate import locate
 from yourturn.client.patience import PATIENCE_S, Deadline, Patience, pause
 from yourturn.client.submission import JobOptions, job_request
 from yourturn.client.wire import Wire
+from yourturn.types.batches import Batch, BatchRequest, File
 from yourturn.types.errors import Unreachable, YourturnError
 from yourturn.types.history import HistoryRow, JobHistoryRow, UsageReport
 from yourturn.types.jobs import GpuStatus
@@ -94,6 +96,96 @@ class Client:
                 pause(patience.pause_s())
             except YourturnError as error:
                 pause(patience.pause_s(error))
+
+    def submit_request(
+        self,
+        path: str,
+        body: Mapping[str, object],
+        *,
+        tier: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> TicketView:
+        """Store a request for a queued route, such as /v1/chat/completions, to run in its turn."""
+        return self._wire.make(batch_calls.submit(path, body, tier, idempotency_key))
+
+    def result(self, ticket_id: str, *, timeout: float | None = None) -> Result:
+        """A durable request's reply, once it has ended. It waits as `wait` does."""
+        return self._wire.make(batch_calls.result(self.wait(ticket_id, timeout=timeout)))
+
+    def delete_result(self, ticket_id: str) -> TicketView:
+        return self._wire.make(batch_calls.delete_result(ticket_id))
+
+    def upload(self, path: str | Path) -> File:
+        """Send a batch's JSON Lines file."""
+        return self._wire.make(batch_calls.upload(Path(path)))
+
+    def file(self, file_id: str) -> File:
+        return self._wire.make(batch_calls.file(file_id))
+
+    def files(self) -> Iterator[File]:
+        for page in self._pages(batch_calls.files()):
+            yield from page.data
+
+    def download(self, file_id: str, *, offset: int = 0) -> Iterator[bytes]:
+        """A file's content from `offset` on, in pieces. It goes on after the server has restarted."""
+        patience, size = Patience(self._patience_s, self._on_outage), None
+        while size is None or offset < size:
+            try:
+                size = self.file(file_id).bytes
+                if offset < size:
+                    for piece in self._wire.stream(batch_calls.content(file_id, offset)):
+                        patience.answered()
+                        offset += len(piece)
+                        yield piece
+                pause(patience.pause_s())
+            except YourturnError as error:
+                pause(patience.pause_s(error))
+
+    def delete_file(self, file_id: str) -> None:
+        self._wire.make(batch_calls.delete_file(file_id))
+
+    def create_batch(
+        self,
+        file_id: str,
+        *,
+        endpoint: str | None = None,
+        completion_window: str = "24h",
+        metadata: dict[str, str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Batch:
+        """Run an uploaded file. By default `endpoint` is the `url` of its first line."""
+        request = BatchRequest(file_id, endpoint, completion_window, metadata)
+        return self._wire.make(batch_calls.create(request, idempotency_key))
+
+    def batch(self, batch_id: str) -> Batch:
+        return self._wire.make(batch_calls.batch(batch_id))
+
+    def batches(self, *, everyones: bool = False) -> Iterator[Batch]:
+        """This caller's, newest first. An admin may ask for everyone's."""
+        for page in self._pages(batch_calls.batches(everyones)):
+            yield from page.data
+
+    def wait_batch(
+        self, batch_id: str, *, timeout: float | None = None, on_news: Callable[[Batch], object] | None = None
+    ) -> Batch:
+        """The batch once it has ended, however it did. Until then, `on_news` gets it every second."""
+        patience, deadline = Patience(self._patience_s, self._on_outage), Deadline(batch_id, timeout)
+        while True:
+            try:
+                batch = self._wire.make(batch_calls.batch(batch_id, min(1, deadline.next_s())))
+                if batch.status.ended:
+                    return batch
+                if on_news:
+                    on_news(batch)
+                patience.answered()
+                pause(patience.pause_s())
+            except YourturnError as error:
+                pause(patience.pause_s(error))
+            deadline.check()
+
+    def cancel_batch(self, batch_id: str) -> Batch:
+        """What it has done so far is kept. One that has already ended is returned as it is."""
+        return self._wire.make(batch_calls.cancel(batch_id))
 
     def hold(self, ticket_id: str) -> TicketView:
         """Keep a waiting job from starting, until it is released."""

@@ -5,7 +5,7 @@ It follows no redirect and uses no proxy, so a key or an environment goes only w
 
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import TYPE_CHECKING, TypeVar
@@ -34,7 +34,7 @@ class Wire:
 
     def stream(self, call: Call[bytes]) -> Iterator[bytes]:
         with self._send(call) as response:
-            if response.status != 200:
+            if response.status not in (200, 206):
                 self._result(call, response)
             while piece := response.read1(_PIECE):
                 yield piece
@@ -45,7 +45,7 @@ class Wire:
 
     @contextmanager
     def _send(self, call: Call[T]) -> Iterator[HTTPResponse]:
-        endpoint, content, doubt = self.endpoint.current(), call.content(), ""
+        endpoint, content, doubt = self.endpoint.current(), call.pieces() or call.content(), ""
         url = urlsplit(call.url(endpoint))
         target = quote(url.path, safe="/%") + f"?{url.query}" * bool(url.query)
         try:
@@ -53,7 +53,8 @@ class Wire:
                 connection.sock = self._connect(endpoint)
                 connection.sock.settimeout(call.read_timeout_s(self._timeout_s))
                 doubt = call.doubt
-                connection.request(call.method, target, content, call.headers(endpoint))
+                with suppress(BrokenPipeError):  # A refusal may come before all has been sent.
+                    connection.request(call.method, target, content, call.headers(endpoint))
                 with connection.getresponse() as response:
                     yield response
         except (OSError, HTTPException, UnicodeError) as error:

@@ -82,7 +82,7 @@ def find(connection: sa.Connection, file_id: str, now: float) -> StoredFile | No
 
 def page(connection: sa.Connection, paging: Paging, purpose: str | None, now: float) -> list[StoredFile]:
     where = [files.c.expires_at > now, *([files.c.purpose == purpose] if purpose else [])]
-    return [StoredFile(*row) for row in connection.execute(paging.of(files).where(*where))]
+    return [StoredFile._make(row) for row in connection.execute(paging.of(files).where(*where))]
 
 
 def discard(connection: sa.Connection, file_id: str) -> None:

@@ -57,7 +57,7 @@ class Results:
 
     def add_unanswered(self, custom_id: str, reason: Reason | None) -> None:
         self.errors.append(_line(custom_id, None, reason))
-        self._lapsed |= reason is EXPIRED
+        self._lapsed |= reason == EXPIRED
 
     def added_to(self, record: Record) -> Record:
         counts, usage = record.view.request_counts, record.view.usage or BatchUsage()

@@ -143,8 +143,8 @@ class Run:
         following = partial(of_batch, batch=self.record.number, after=self._stopped_to, limit=SLICE)
         if not (rows := await self._durable.writer.commit(following)):
             return _RETRY_S  # The last replies are being stored.
-        state, reason = (State.CANCELLED, CANCELLED) if cancelled else (State.EXPIRED, EXPIRED)
-        await self._durable.stop(rows, state, reason)
+        # A ticket that is running cannot expire, so only the reason tells the two apart.
+        await self._durable.stop(rows, State.CANCELLED, CANCELLED if cancelled else EXPIRED)
         self._stopped_to = rows[-1].number
         return None
 

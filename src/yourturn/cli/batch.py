@@ -1,0 +1,122 @@
+"""`yourturn batch`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from yourturn.cli.batch_folder import Folder, Note, download
+from yourturn.cli.batch_progress import Display
+from yourturn.cli.follow import patient_client
+from yourturn.cli.options import Json, StateFolder, option
+from yourturn.cli.render import plain, print_json, print_table, tell, warn
+from yourturn.client import Client
+from yourturn.types.batches import Batch, BatchStatus
+from yourturn.types.errors import ConfigError, NotFound
+
+_BAD_FILE, _SOME_FAILED, _CUT_SHORT = 2, 3, 125
+
+
+def batch(
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="FILE.jsonl", help="One request a line, in OpenAI's batch format."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default FILE.out.jsonl.")
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Submit it, and do not wait.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Start a new batch, to replace the output.")] = False,
+    listing: Annotated[bool, typer.Option("--list", help="List your batches.")] = False,
+    everyones: Annotated[bool, typer.Option("--all", help="List everyone's. For admins.")] = False,
+    cancel: Annotated[str | None, option("cancel", "ID", "Cancel a batch. Its results are kept.")] = None,
+    as_json: Json = False,
+    state_dir: StateFolder = None,
+) -> None:
+    """Run a file of requests on spare capacity. Run it again to go on after Ctrl-C.
+
+    Exits 2 for a bad file, 3 if some lines failed, and 125 if it was cancelled or expired.
+    """
+    if sum(map(bool, (file, listing or everyones, cancel))) != 1:
+        raise typer.BadParameter("give one of FILE.jsonl, --list and --cancel ID.")
+    if file:
+        try:
+            raise typer.Exit(_run(Folder(file, output), state_dir, detach, again, as_json))
+        except OSError as error:
+            raise ConfigError(f"Cannot use {error.filename or 'the output'}: {error.strerror}.") from None
+    with Client(state_dir=state_dir) as client:
+        found = [client.cancel_batch(cancel)] if cancel else list(client.batches(everyones=everyones))
+    if as_json:
+        print_json(found[0] if cancel else found)
+    else:
+        print_table(["ID", "USER", "STATUS", "DONE", "FAILED", "TOTAL", "FILE"], map(_row, found))
+
+
+def _run(folder: Folder, state_dir: Path | None, detach: bool, again: bool, as_json: bool) -> int:
+    note = folder.note(again)
+    with patient_client(state_dir) as client, Display() as display:
+        batch_id = note.batch_id or _submit(client, folder, note, display)
+        try:
+            found = client.batch(batch_id) if detach else client.wait_batch(batch_id, on_news=display.batch)
+            if found.errors:
+                folder.forget()
+            elif not detach:
+                _collect(client, found, folder, note, display)
+        except NotFound as error:
+            raise ConfigError(f"{error} --again starts a new batch.") from None
+        except KeyboardInterrupt:
+            tell(f"It goes on. Run this again to follow it, or: yourturn batch --cancel {batch_id}")
+            raise
+    if as_json:
+        print_json(found)
+    elif not found.errors:
+        print(found.id if detach else plain(_summary(found, folder)))
+    for mistake in found.errors.data if found.errors else ():
+        tell(f"{folder.source}{f':{mistake.line}' if mistake.line else ''}: {mistake.message}")
+    if found.status in (BatchStatus.CANCELLED, BatchStatus.EXPIRED):
+        return _CUT_SHORT
+    return _BAD_FILE if found.errors else _SOME_FAILED * bool(found.error_file_id)
+
+
+def _submit(client: Client, folder: Folder, note: Note, display: Display) -> str:
+    """The file's id is noted first and is the idempotency key, so no interruption makes a second batch."""
+    if (earlier := folder.earlier()) and earlier.batch_id and not earlier.downloaded:
+        warn(f"An earlier batch may still be running. To end it: yourturn batch --cancel {earlier.batch_id}")
+    folder.save(note)
+    if not note.file_id:
+        display.show("uploading")
+        note.file_id = client.upload(folder.source).id
+        folder.save(note)
+    try:
+        metadata = {"filename": plain(folder.source.name)}
+        note.batch_id = client.create_batch(note.file_id, metadata=metadata, idempotency_key=note.file_id).id
+    except NotFound:
+        folder.forget()  # The next run uploads it again.
+        raise
+    folder.save(note)
+    with suppress(NotFound):
+        client.delete_file(note.file_id)  # The batch goes on reading it, and then it leaves the quota.
+    return note.batch_id
+
+
+def _collect(client: Client, found: Batch, folder: Folder, note: Note, display: Display) -> None:
+    for file_id, path in ((found.output_file_id, folder.output), (found.error_file_id, folder.errors)):
+        if file_id and not (note.downloaded and path.exists()):
+            download(client, file_id, path, display.download)
+        elif not file_id and not note.downloaded:
+            path.unlink(missing_ok=True)  # It is the one that --again replaces.
+    note.downloaded = True
+    folder.save(note)
+
+
+def _summary(found: Batch, folder: Folder) -> str:
+    counts = found.request_counts
+    done = f"{counts.completed:,} of {counts.total:,} done" + f", in {folder.output}" * bool(counts.completed)
+    failed = f"; {counts.failed:,} failed, in {folder.errors}" * bool(counts.failed)
+    return f"{found.status.capitalize()}: {done}{failed}."
+
+
+def _row(found: Batch) -> tuple[object, ...]:
+    counts, name = found.request_counts, (found.metadata or {}).get("filename")
+    return found.id, found.user, found.status, counts.completed, counts.failed, counts.total, name
