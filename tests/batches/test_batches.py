@@ -23,6 +23,7 @@ async def test_each_line_is_run_for_its_owner_and_filed_by_how_it_ended(serve, e
     assert (batch.status, batch.expires_at - batch.created_at) == ("validating", 86_400)
     seen = await engine.next()
     assert (seen.json, seen.headers["Authorization"]) == (chat(user="bob", stream=False), "Bearer mine")
+    await gateway.holds(waiting=2, running=1)
     assert [(t.user, t.tier) for t in gateway.scheduler.open.values()] == [("ann", "batch")] * 3
     usage = COMPLETION["usage"] | {"prompt_tokens_details": {"cached_tokens": 2}}
     reply = COMPLETION | {"usage": usage, "note": "a\u2028b"}

@@ -77,7 +77,8 @@ async def test_files_expire_when_they_asked_to(serve, stock):
     client, shelf = stock(gateway), gateway.server.batches.shelf
     kept = [(await client.upload(b"x")).id for _ in range(3)]
     await client.upload(b"x", expires_after={"anchor": "created_at", "seconds": 3600})
-    shelf.now = lambda later=shelf.now() + 3601: later
+    later = shelf.now() + 3601
+    shelf.now = lambda: later
     assert [file.id async for file in client.files.list(limit=2, order="asc")] == kept
     assert await chunks_kept(gateway) == 3
 

@@ -42,7 +42,10 @@ def batch(
         raise typer.BadParameter("give one of FILE.jsonl, --list and --cancel ID.")
     if file:
         try:
-            raise typer.Exit(_run(Folder(file, output), state_dir, detach, again, as_json))
+            file.stat()
+            with (folder := Folder(file, output)).alone():
+                code = _run(folder, state_dir, detach, again, as_json)
+            raise typer.Exit(code)
         except OSError as error:
             raise ConfigError(f"Cannot use {error.filename or 'the output'}: {error.strerror}.") from None
     with Client(state_dir=state_dir) as client:

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import filelock
 import msgspec
 
 from yourturn.client import Client
@@ -29,6 +31,17 @@ class Folder:
             raise ConfigError(f"The results would overwrite {source}. Choose another --output.")
         if self.output.exists() and not self.output.is_file():
             raise ConfigError(f"{self.output} is not a regular file. Choose another --output.")
+        if not self.output.parent.is_dir():
+            raise ConfigError(f"There is no folder {self.output.parent}.")
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Two at once would each append to the same download."""
+        try:
+            with filelock.FileLock(f"{self._note}.lock", timeout=0):
+                yield
+        except filelock.Timeout:
+            raise ConfigError(f"Another `yourturn batch` is already writing {self.output}.") from None
 
     def earlier(self) -> Note | None:
         try:

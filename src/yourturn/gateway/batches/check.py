@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import Sequence
 
 from yourturn.core.ticket import Work
@@ -14,6 +15,9 @@ from yourturn.gateway.intake import Sender
 from yourturn.store.batches import Mark, Record
 from yourturn.types.batches import MOST_LINES, BatchError
 from yourturn.types.errors import NotFound, Refused
+from yourturn.types.reasons import Code
+
+log = logging.getLogger(__name__)
 
 _MOST_ERRORS = 100
 _MOST_INPUTS = 50_000
@@ -53,6 +57,11 @@ class Check:
                 self._check_whole()
         except BadLine as bad:
             self.errors.append(bad.error)
+        except Refused:
+            raise
+        except Exception:  # Trying again would meet the same line.
+            log.exception("A batch's file could not be checked.")
+            self.errors.append(BatchError(Code.INTERNAL_ERROR, "The gateway failed. See its log."))
         self.errors = sorted(self.errors, key=lambda error: error.line or 0)[:_MOST_ERRORS]
         return False
 
