@@ -18,7 +18,7 @@ from testbed import engines
 from tests.support.gateway import CHAT, chat
 from yourturn.config.state import StateDir
 
-KILLS, LINES = 50, 5000
+KILLS, KILLS_WHILE_VALIDATING, LINES = 50, 5, 5000
 
 
 class Echo:
@@ -74,6 +74,12 @@ class Callers:
             if status == 200:
                 return json.loads(body)
 
+    async def batch(self, batch_id, passing):
+        """Once it is in none of these states. The Batch API can only be polled."""
+        while (batch := await self.json("GET", f"/v1/batches/{batch_id}"))["status"] in passing:
+            await asyncio.sleep(0.1)
+        return batch
+
     async def start_batch(self):
         lines = (
             {"custom_id": f"b{n}", "method": "POST", "url": CHAT, "body": chat(f"b{n}")} for n in range(LINES)
@@ -100,11 +106,12 @@ async def test_every_acknowledged_request_ends_with_exactly_one_result(stack, fo
     streams = asyncio.gather(*(callers.keep_submitting(user, stop) for user in "uv"))
     stack.callback(streams.cancel)
 
-    for _ in range(KILLS):
+    for kill in range(KILLS):
         with engines.child(*command) as server:
             await asyncio.to_thread(server.wait_for, "yourturn is ready")
             batch_id = batch_id or await callers.start_batch()
-            met[(await callers.json("GET", f"/v1/batches/{batch_id}"))["status"]] += 1
+            passing = () if kill < KILLS_WHILE_VALIDATING else ("validating",)
+            met[(await callers.batch(batch_id, passing))["status"]] += 1
             await asyncio.sleep(rng.uniform(0, 0.6))
             server.process.kill()
         output += server.output
@@ -114,9 +121,7 @@ async def test_every_acknowledged_request_ends_with_exactly_one_result(stack, fo
     with engines.child(*command) as server:
         await streams
         results = {name: await callers.result(name) for name in callers.tickets}
-        while (batch := await callers.json("GET", f"/v1/batches/{batch_id}"))["status"] != "completed":
-            assert batch["status"] in ("validating", "in_progress", "finalizing"), batch
-            await asyncio.sleep(0.1)
+        batch = await callers.batch(batch_id, ("validating", "in_progress", "finalizing"))
         _, content = await callers.call("GET", f"/v1/files/{batch['output_file_id']}/content")
 
     reruns = sum(echo.runs.values()) - len(echo.runs)
