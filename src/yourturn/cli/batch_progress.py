@@ -17,7 +17,7 @@ _SAMPLES = 300
 
 class Display:
     def __init__(self) -> None:
-        console = Console(stderr=True)
+        console = Console(stderr=True, soft_wrap=True)  # So that an id can be copied.
         columns = BarColumn(20), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=console, transient=True) if console.is_terminal else None
         self._task = self._bar.add_task("", total=None) if self._bar else None
