@@ -6,6 +6,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from yourturn.store.durable import Stored
 from yourturn.store.owners import Owner, Paging
 from yourturn.store.tables import batches, durable
 from yourturn.types.batches import Batch, BatchStatus
@@ -89,6 +90,12 @@ def unfinished(connection: sa.Connection) -> list[tuple[Record, int, int]]:
     }
     query = sa.select(batches).where(batches.c.ended_at.is_(None)).order_by(batches.c.number)
     return [(record, *counts.get(record.number, (0, 0))) for record in _records(connection, query)]
+
+
+def open_requests(connection: sa.Connection, batch: int, after: int, limit: int) -> list[Stored]:
+    c = durable.c
+    query = sa.select(durable).where(c.batch == batch, c.number > after, c.ended_at.is_(None))
+    return [Stored._make(row) for row in connection.execute(query.order_by(c.number).limit(limit))]
 
 
 def forget_ended_before(connection: sa.Connection, at: float, limit: int) -> None:

@@ -22,7 +22,7 @@ from yourturn.gateway.durable.queue import DurableQueue
 from yourturn.gateway.durable.records import Draft
 from yourturn.store import batches as store
 from yourturn.store.batches import Record
-from yourturn.store.durable import Stored, of_batch
+from yourturn.store.durable import Stored
 from yourturn.types.batches import BatchErrors, BatchStatus, RequestCounts
 from yourturn.types.errors import Refused
 from yourturn.types.reasons import Code, Reason
@@ -140,7 +140,9 @@ class Run:
         return [draft_of(entry, self.record, endpoint, rules) for line in lines if (entry := line.entry())]
 
     async def _stop(self, cancelled: bool) -> float | None:
-        following = partial(of_batch, batch=self.record.number, after=self._stopped_to, limit=SLICE)
+        following = partial(
+            store.open_requests, batch=self.record.number, after=self._stopped_to, limit=SLICE
+        )
         if not (rows := await self._durable.writer.commit(following)):
             return _RETRY_S  # The last replies are being stored.
         # A ticket that is running cannot expire, so only the reason tells the two apart.
