@@ -1,6 +1,7 @@
 """What outlives a server, and what a full disk does."""
 
 import asyncio
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -53,6 +54,48 @@ async def test_a_job_that_ends_with_no_server_has_its_exit_code_and_stops_its_de
     await lab.start()
     assert (await lab.client.wait(job)).exit_code == 9
     assert (await lab.client.wait(dependent)).reason.code == "dependency_failed"
+
+
+async def test_a_dependent_still_awaits_a_member_that_was_retried_after_it_came(new_lab):
+    lab = await new_lab(gpus=2)
+    gate = lab.gate()
+    script = '[ "$YOURTURN_ARRAY_INDEX$YOURTURN_ATTEMPT" = 01 ] || exec "$@"'
+    array = await lab.submit(["sh", "-c", script, "sh", *gate.command], array="0-1")
+    dependent = await lab.submit(after=array)
+    await lab.client.wait(f"{array}_0")
+    other, _ = await lab.block()
+    await lab.client.retry(f"{array}_0")
+    await lab.client.hold(f"{array}_0")
+    gate.open()
+    await lab.client.wait(f"{array}_1")
+    await lab.restart()
+    ticket = await lab.client.ticket(dependent)
+    assert (ticket.state, ticket.reason.code) == ("waiting", "dependency")
+    await lab.client.cancel(other)
+
+
+async def test_a_crash_is_not_learned_as_a_run_time_at_a_restart(lab):
+    for name, command in {"crashes": "false", "ends": "true"}.items():
+        await lab.client.wait(await lab.submit([command], name=name))
+    await lab.restart()
+    await lab.block()
+    crashes, ends = [
+        await lab.client.submit(["true"], name=name, estimate=999) for name in ("crashes", "ends")
+    ]
+    assert ends.job.expected_s < crashes.job.expected_s == 999
+
+
+async def test_a_job_has_its_callers_umask_even_after_a_restart(lab):
+    _, gate = await lab.block()
+    before = os.umask(0o027)
+    try:
+        job = await lab.submit(["sh", "-c", "umask"])
+    finally:
+        os.umask(before)
+    await lab.restart()
+    gate.open()
+    assert "0027" in await lab.output(job)
+    assert (await lab.http.post("/jobs", json={"command": ["true"], "umask": -1})).status_code == 400
 
 
 async def test_what_was_saved_and_not_yet_done_is_done_by_the_next_server(new_lab):

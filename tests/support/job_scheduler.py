@@ -77,7 +77,7 @@ class Lab:
         self.advance()
 
     def _ends_at(self, job):
-        return job.started_at + self._takes_s[job]
+        return job.started_at + self._takes_s.get(job, math.inf)
 
 
 def waited_s(job):

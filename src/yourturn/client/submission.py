@@ -1,8 +1,11 @@
 """From what a caller says about a job to what the server is sent."""
 
 import os
+import re
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict, TypeVar
 
@@ -19,6 +22,7 @@ _OF_A_JOB = {
     for name in ("JOB_ID", "ATTEMPT", "ARRAY_INDEX", "CHECKPOINT_DIR", "FINISHED_FILE", "SIGNAL")
 }
 _USUAL = JobRequest(command=[])
+_UMASK_LOCK = threading.Lock()
 
 
 class JobOptions(TypedDict, total=False):
@@ -77,6 +81,7 @@ def job_request(command: Sequence[str | Path], options: JobOptions, endpoint: En
         name=options.get("name"),
         env={**inherited, **options.get("env", {})},
         workdir=workdir,
+        umask=_umask(),
         dry_run=options.get("dry_run", False),
     )
 
@@ -103,6 +108,18 @@ def _environment_for(endpoint: Endpoint, workdir: str) -> dict[str, str]:
     env = {name: value for name, value in own_environment().items() if _is_unicode(name + value)}
     env.pop("YOURTURN_KEY", None)
     return env | {"PWD": workdir} if "PWD" in env else env
+
+
+def _umask() -> int | None:
+    """Only Linux tells it without a change, which other threads would see."""
+    if sys.platform == "win32":
+        return None
+    with suppress(OSError):
+        if found := re.search(rb"^Umask:\s*(\d+)", Path("/proc/self/status").read_bytes(), re.MULTILINE):
+            return int(found[1], 8)
+    with _UMASK_LOCK:
+        os.umask(mask := os.umask(0o077))
+    return mask
 
 
 def _folder(given: str | Path | None) -> str:

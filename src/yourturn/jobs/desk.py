@@ -68,8 +68,9 @@ class Desk:
         """The server may have died between a job's bad end and the cancelling of those that awaited it."""
         self._book.open |= {submission.id: submission for submission in submissions}
         jobs = [job for one in self._book.open.values() for job in one.members.values() if not job.ended]
-        for job in sorted(jobs, key=lambda job: job.arrived_at):
-            self._scheduler.add(job, self._dispatcher.now())
+        jobs.sort(key=lambda job: (job.submission.id, job.arrived_at))
+        self._scheduler.restore(jobs, self._dispatcher.now())
+        for job in jobs:
             self._dispatcher.tell(job)
         awaited = {name for job in jobs if not job.has_run for name in job.after}
         found = {name: await self._book.find(name, Whose()) for name in awaited}

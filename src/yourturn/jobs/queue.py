@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from yourturn.config.jobs import JobSettings
+from yourturn.core.jobs.endings import shows_run_time
 from yourturn.core.jobs.job import Job
 from yourturn.core.jobs.scheduler import JobScheduler
 from yourturn.core.rules import Rules
@@ -30,7 +31,6 @@ from yourturn.store import jobs as stored
 from yourturn.store.job_history import Use
 from yourturn.store.writer import Writer
 from yourturn.types.errors import Refused
-from yourturn.types.reasons import Code
 from yourturn.types.tickets import LeaseUpdate, State
 
 _HALF_LIVES = 10  # Use that is older counts for a thousandth.
@@ -171,8 +171,7 @@ class JobQueue:
         for charge in await self.book.read(history.charges, since):
             self.scheduler.charge(*charge)
         for user, request, run in await self.book.read(history.runs):
-            ran = not run.reason or run.reason.code not in (Code.CANNOT_START, Code.LOST)
-            if ran and run.started_at is not None and run.ended_at is not None:
+            if shows_run_time(run.reason) and run.started_at is not None and run.ended_at is not None:
                 run_s = run.ran_before_s + run.ended_at - run.started_at
                 self.scheduler.learn(user, label_of(request), needs_of(request), run_s)
 

@@ -127,6 +127,8 @@ def _check_command(request: JobRequest) -> None:
             raise ValueError(f"the variable {shown!r} needs a name that is not empty, and has no = or NUL")
         if "\0" in value or len(f"{name}={value}".encode()) > _LONGEST_TEXT:
             raise ValueError(f"the variable {name[:40]!r} holds a NUL or is over 128 KiB. Unset it")
+    if request.umask is not None and not 0 <= request.umask <= 0o777:
+        raise ValueError("its umask must be from 0 to 511, which is 777 in octal")
     if (workdir := request.workdir) is not None:
         if "\0" in workdir or len(workdir.encode()) > _LONGEST_PATH:
             raise ValueError("--workdir holds a NUL or is too long to be a folder")

@@ -77,6 +77,7 @@ class Runner:
             command=command.arguments,
             env=env | job_env(job, self._cards),
             workdir=request.workdir,
+            umask=request.umask,
             unix_user=str(os.geteuid()) if unix_user == nameless(os.geteuid()) else unix_user,
             signal=request.signal,
             grace_s=job.grace_s,

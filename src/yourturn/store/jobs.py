@@ -45,6 +45,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     preemptions: int = 0
     ran_before_s: float = 0.0
     used_s: float = 0.0
+    heir: bool = False
 
 
 class JobRow(NamedTuple):

@@ -29,6 +29,7 @@ class JobRequest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     name: str | None = None
     env: dict[str, str] = {}
     workdir: str | None = None
+    umask: int | None = None
     attached: bool = False
     dry_run: bool = False
 

@@ -71,7 +71,9 @@ def test_j1_only_jobs_that_end_in_time_pass_a_blocked_one():
     too_long, unknown = lab.honest("c", takes_s=2 * HOUR), lab.submit("d")
     in_time = lab.honest("e", takes_s=600)
     assert lab.running == [first, in_time]
-    assert "A job that ends within 60 min may pass, and this one should take 2.0 h" in lab.why(too_long).message
+    assert (
+        "A job that ends within 60 min may pass, and this one should take 2.0 h" in lab.why(too_long).message
+    )
     assert "has no --estimate" in lab.why(unknown).message
     lab.advance(HOUR)
     assert lab.running == [large]

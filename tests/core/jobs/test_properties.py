@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -76,11 +77,9 @@ def check(lab):
         assert job in lab.running or lab.why(job).message
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_random_lives(seed):
-    rng = random.Random(seed)
+def new_lab(seed):
     lanes = {"small": LaneRules(600, 1), "large": LaneRules(math.inf, 0.7)} if seed % 3 == 0 else {}
-    lab = Lab(
+    return Lab(
         nodes=NODES,
         jobs={"min_run_s": 60, "max_delay_s": 200, "backfill": seed % 4 > 0, "lanes": lanes},
         tiers=tiers(interactive={"reserve": seed % 2 / 6}, batch={"promote_after_s": 150}),
@@ -88,6 +87,27 @@ def test_random_lives(seed):
         users={"a": replace(ANYONE, max_milli_gpus=3000), "b": replace(ANYONE, team="t")},
         teams={"t": Limits(max_running=3, reserved_gpus=seed % 5 == 0)},
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_preemption_is_in_vain(seed):
+    """Once the victims have stopped, every job that they were stopped for has started."""
+    rng, lab, heirs = random.Random(seed), new_lab(seed), set()
+    lab.configure(jobs=replace(lab.scheduler.rules.jobs, policy=list(POLICIES)[seed % 6], min_run_s=1))
+    for _ in range(150):
+        with suppress(Refused):
+            submit(lab, rng)
+        lab.advance(rng.choice([0, 1, 300]))
+        while stopping := [job for job in lab.running if job.stop]:
+            heirs |= {re.search(r"for job (\d+)", job.reason.message)[1] for job in stopping}
+            lab.end(rng.choice(stopping), Cause.STOPPED)
+        assert all(job.has_run and not job.heir for job in lab.scheduler.open.values() if job.id in heirs)
+    assert heirs
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_lives(seed):
+    rng, lab = random.Random(seed), new_lab(seed)
     for _ in range(150):
         with suppress(Refused):
             something_happens(lab, rng)

@@ -57,6 +57,20 @@ class Board:
                 return Limit(Code.LANE_FULL, holder, held, most)
         return None
 
+    def is_limited(self, job: Job) -> bool:
+        """Whether it counts against any limit."""
+        return job.lane is not None or any(
+            limits.max_running is not None or limits.max_milli_gpus is not None
+            for _, limits in self.rules.limits(job.user)
+        )
+
+    def is_reserved_for(self, job: Job, rival: Job) -> bool:
+        """Whether its team's idle reserve, which the rival may not use, is enough for it."""
+        if job.team is None or job.team == rival.team or not job.needs.gpus:
+            return False
+        idle = self._unused(Holder("team", job.team), self.rules.reserved_gpus.get(job.team, 0))
+        return job.needs.gpus * job.needs.nodes <= idle
+
     def owed_to(self, tier: str) -> int:
         """The cards of its reserve that a tier is not using. A reserve never takes the last card."""
         size = len(self.room.layout.cards)

@@ -20,6 +20,11 @@ def judge(job: Job, ending: Ending) -> tuple[State, Reason | None]:
     return State.WAITING if again else State.FAILED, reason
 
 
+def shows_run_time(reason: Reason | None) -> bool:
+    """Of a job that has ended. A crash or a cancellation says nothing of how long the work takes."""
+    return reason is None or reason.code == Code.TIME_LIMIT
+
+
 def _why_failed(job: Job, ending: Ending) -> Reason:
     detail = f": {ending.detail.rstrip('.')}" if ending.detail else ""
     match ending.cause:

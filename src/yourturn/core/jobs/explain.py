@@ -43,15 +43,20 @@ class Explainer:
         pool = self._pool
         if not pool.has_place(job.needs, pool.usable):
             return self._unavailable(job)
-        if limit := pool.board.limit(job):
-            return _at_limit(job, limit)
         if job in self._plan.heirs and (stopping := [other.id for other in pool.running if other.stop]):
             return Reason(Code.PREEMPTING, f"It is next, and waits for {show_jobs(stopping)} to stop.")
+        if limit := pool.board.limit(job):
+            return _at_limit(job, limit, "this job's")
+        if (keeper := self._plan.keeper_ahead_of(job)) and (limit := pool.board.limit(keeper)):
+            reason = _at_limit(keeper, limit, "that job's")
+            return Reason(
+                reason.code, f"Job {keeper.id} is ahead of it, and waits at a limit. {reason.message}"
+            )
+        if pool.board.fit(job, pool.usable):
+            return self._held_back(job, self._plan.claim_against(job))
         claim = next(
             (claim for claim in self._plan.claims if claim.cards & pool.layout.reach(job.needs)), None
         )
-        if pool.board.fit(job, pool.usable):
-            return self._held_back(job, claim or next(iter(self._plan.claims), None))
         if (alike := (job.needs, job.tier, job.team)) not in self._shortages:
             code, shortage = self._shortage(job)
             self._shortages[alike] = Reason(code, shortage + self._relief(job))
@@ -117,15 +122,18 @@ class Explainer:
         return f" Job {blocker.id} has run for {ran}, and has no --estimate or history to tell its end by."
 
     def _held_back(self, job: Job, claim: Claim | None) -> Reason:
-        if not claim or claim.job is job or not (reservation := claim.reservation):
+        if not claim or not (reservation := claim.reservation):
+            if heirs := [heir.id for heir in self._plan.heirs]:
+                return Reason(
+                    Code.OTHERS_AHEAD, f"There is room for it, but that is kept for {show_jobs(heirs)}."
+                )
             return Reason(Code.OTHERS_AHEAD, "There is room for it, but jobs that are ahead of it go first.")
         code = Code.HIGHER_TIER if _is_above(claim.job, job, self._pool) else Code.OTHERS_AHEAD
-        kept = (
-            f"There is room for it, but that is kept for job {claim.job.id}, which needs {_wanted(claim.job)}"
-        )
+        needs = _wanted(claim.job) + _beside(claim.job, job)
+        kept = f"There is room for it, but that is kept for job {claim.job.id}, which needs {needs}"
         if claim.strict:
             return Reason(code, f"{kept} and may not be passed.")
-        left, expected_s = show_duration(max(1.0, reservation.at - self.now)), self._run_times.expected_s(job)
+        left, expected_s = show_duration(max(1.0, reservation.at - self.now)), self._run_times.passing_s(job)
         own = (
             "has no --estimate or --time"
             if expected_s is None
@@ -155,11 +163,19 @@ def _wanted(job: Job) -> str:
     return counted(needs.gpus, kind) + (f" on each of {needs.nodes} nodes" if needs.nodes > 1 else "")
 
 
-def _at_limit(job: Job, limit: Limit) -> Reason:
+def _beside(job: Job, rival: Job) -> str:
+    """What a job needs beside its cards, of the things that a rival books too."""
+    needs = job.needs
+    cpus = f" and {counted(needs.cpus, 'CPU')}" if needs.cpus and rival.needs.cpus else ""
+    memory = f" and {show_mib(needs.mem_mib)} of memory" if needs.mem_mib and rival.needs.mem_mib else ""
+    return cpus + memory if needs.gpus else ""
+
+
+def _at_limit(job: Job, limit: Limit, whose: str) -> Reason:
     if limit.code is Code.RUNNING_LIMIT:
         have = f"{subject(limit.holder)} {counted(limit.held, 'job')} running"
         return Reason(limit.code, f"{have}, which is the limit (max_running). It starts when one ends.")
     setting = "jobs.lanes" if limit.code is Code.LANE_FULL else "max_gpus"
     who = f"The {job.lane} lane has" if limit.code is Code.LANE_FULL else subject(limit.holder)
-    have = f"{who} {show_gpus(limit.held)} in use, and this job's {job.milli_gpus / 1000:g}"
+    have = f"{who} {show_gpus(limit.held)} in use, and {whose} {job.milli_gpus / 1000:g}"
     return Reason(limit.code, f"{have} would pass the limit of {limit.most / 1000:g} ({setting}).")

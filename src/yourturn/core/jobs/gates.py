@@ -29,8 +29,9 @@ class Gates:
         self._seats: defaultdict[str, _Seats] = defaultdict(_Seats)
 
     def add(self, job: Job, open_ids: Container[str]) -> None:
-        if job.state in (State.WAITING, State.HELD) and (
-            awaited := {other for other in job.after if other in open_ids or other in self._members}
+        unstarted = job.state in (State.WAITING, State.HELD) and not job.has_run
+        if unstarted and (
+            awaited := {name for name in job.after if name in open_ids or name in self._members}
         ):
             self.awaited[job] = awaited
             for other in awaited:

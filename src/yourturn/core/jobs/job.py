@@ -97,10 +97,12 @@ class Job(Ticket):
     preemptions: int = 0
     ran_before_s: float = 0.0  # In earlier attempts that were preempted.
     first_started_at: float | None = None
+    heir: bool = False  # Others were preempted for it, so it goes first for as long as it waits.
 
     milli_gpus: int = 0  # Thousandths of a card, on all nodes together.
     holders: tuple[Holder, ...] = ()  # What its cards count against: its user, team, tier and lane.
     passed: tuple[int, ...] = ()  # The blocked jobs that it started ahead of, by `seq`.
+    sheltered: bool = False  # It runs on its tier's reserve, so it is not preempted.
     delayed_at: float | None = None  # When it would first have fitted, but for the jobs that passed it.
 
     @property

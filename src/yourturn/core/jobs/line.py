@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from yourturn.core.jobs.fair_share import FairShare, Use, gpus_charged
 from yourturn.core.jobs.job import Job
@@ -25,6 +25,7 @@ class JobLine(Order[Job]):
         super().__init__(Context(rules, self.size, Shares(rules.jobs.half_life_s)))
         self.use = Use(rules.jobs.half_life_s)
         self.promotions = Promotions()
+        self.heirs: dict[Job, None] = {}
         self._run_times = run_times
         self._running: dict[str, dict[Job, None]] = {}  # By user.
         self._uncounted: list[Job] = []
@@ -43,11 +44,17 @@ class JobLine(Order[Job]):
         self.waiting.add(job)
         self.policy(job).add(job)
         self.promotions.add(job, self.rules)
+        if job.heir:
+            self.heirs[job] = None
+
+    def name_heir(self, job: Job) -> None:
+        job.heir, self.heirs[job] = True, None
 
     def discard(self, job: Job, now: float) -> None:
         if job in self.waiting:
             self.waiting.remove(job)
             self.policy(job).remove(job, now)
+            self.heirs.pop(job, None)
             self.promotions.remove(job)
 
     def start(self, job: Job, now: float) -> None:
@@ -56,6 +63,7 @@ class JobLine(Order[Job]):
             self.waiting.remove(job)
             self.policy(job).start(job, job.cost, now)
             self.policy(job).settle(job, job.cost, now)
+            self.heirs.pop(job, None)
             self.promotions.remove(job)
         self._running.setdefault(job.user, {})[job] = None
         self._meter(job, +1, job.ran_s(now))
@@ -106,7 +114,7 @@ class JobLine(Order[Job]):
     def in_order(self, most: int) -> list[Job]:
         policies = [self.policies[tier] for tier in self.tiers() if tier in self.policies]
         jobs = (job for policy in policies for job in policy.in_order(policy.groups) if isinstance(job, Job))
-        return list(islice(jobs, most))
+        return list(islice(chain(self.heirs, (job for job in jobs if not job.heir)), most))
 
     def position(self, job: Job) -> int:
         """An estimate that is quick however far back it is."""

@@ -35,6 +35,9 @@ class Lobby:
     def classify(self, job: Job) -> None:
         """Work out where a job belongs. Once it is open, only `file` may do so."""
         rules = self.line.rules
+        if job.has_run:  # Its deadline was for the first start.
+            job.max_wait_s = None
+            set_deadline(job, rules)
         job.team, job.shares = rules.user(job.user).team, rules.shares(job.user, None)[:-1]
         job.tier, job.standing = tiers_of(job, rules)
         job.milli_gpus = self._pool.layout.milli_gpus(job.needs)
@@ -58,7 +61,7 @@ class Lobby:
     def move(self, job: Job, state: State, now: float) -> None:
         self._count(job, -1)
         job.move_to(state)
-        job.delayed_at = None
+        job.delayed_at, job.heir = None, False
         self._count(job, +1)
         if state not in _UNSTARTED:
             self._deadlines.discard(job)

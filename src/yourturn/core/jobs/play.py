@@ -7,6 +7,7 @@ from functools import reduce
 from operator import or_
 
 from yourturn.core.jobs.job import Job, Needs
+from yourturn.core.jobs.keepers import Keepers
 from yourturn.core.jobs.layout import Place
 from yourturn.core.jobs.pool import Pool
 from yourturn.core.jobs.reservation import gone_after_s
@@ -43,11 +44,15 @@ class Play:
         board, blocked, started = self._board, 0, []
         heads: list[Job] = []
         misfits: set[Needs] = set()
-        passers = _PASSERS if board.rules.jobs.backfill and board.room.free & self._usable else 0
+        keepers, may_pass = Keepers(), board.rules.jobs.backfill or board.rules.reserved_gpus
+        passers = _PASSERS if may_pass and board.room.free & self._usable else 0
         for job, reach in self._pending.items():
             if not wanted & ~blocked and (passers := passers - 1) < 0:
                 break
-            if (job.needs in misfits and not reach & ~blocked) or board.limit(job):
+            if (job.needs in misfits and not reach & ~blocked) or keepers.ahead_of(job):
+                continue
+            if limit := board.limit(job):
+                keepers.add(job, limit)
                 continue
             yield
             if place := board.fit(job, self._usable, but=blocked) or (
@@ -64,8 +69,10 @@ class Play:
             del self._pending[job]
 
     def _pass(self, job: Job, heads: list[Job], misfits: set[Needs]) -> Place | None:
-        """Where it can run now and be expected to end before the blocked jobs start."""
-        expected_s = self._run_times.expected_s(job)
+        """Where it can run now, on its team's reserve or until the blocked jobs should start."""
+        if all(self._board.is_reserved_for(job, head) for head in heads):
+            return self._board.fit(job, self._usable)
+        expected_s = self._run_times.passing_s(job)
         if expected_s is None or not self._board.rules.jobs.backfill:
             return None
         if self._clock_s + expected_s > min(map(self._starts_s, heads)):

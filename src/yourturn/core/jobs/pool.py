@@ -15,6 +15,7 @@ class Pool:
         self.layout = Layout(())
         self.board = Board(rules, Room(self.layout))
         self.running: dict[Job, Place] = {}  # Those that are stopping too.
+        self.preemptible: dict[Job, None] = {}  # Of those.
         self.labels: dict[str, str] = {}  # What messages call each card.
         self.drained: set[str] = set()
         self.troubles: dict[str, str] = {}
@@ -53,9 +54,24 @@ class Pool:
     def book(self, job: Job, place: Place) -> None:
         self.running[job] = place
         self.board.book(job, place)
+        if job.preemptible:
+            self.preemptible[job] = None
 
     def release(self, job: Job) -> None:
         self.board.release(job, self.running.pop(job))
+        self.preemptible.pop(job, None)
+        job.sheltered = False
+
+    def shelter(self) -> None:
+        """A tier's reserve is filled by its jobs that cannot be preempted, and then by its oldest."""
+        for job in self.preemptible:
+            job.sheltered = False
+        if self.preemptible and (reserves := self.board.rules.reserves):
+            board = self.empty()
+            jobs = [job for job in self.running if job.tier in reserves and job.milli_gpus and not job.stop]
+            for job in sorted(jobs, key=lambda job: (job.preemptible, job.started_at or 0.0)):
+                job.sheltered = board.owed_to(job.tier) > 0
+                board.book(job, self.running[job])
 
     def holders(self, card_id: str) -> list[Job]:
         card = self.layout.find([card_id])

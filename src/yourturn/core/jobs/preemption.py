@@ -12,7 +12,9 @@ from yourturn.core.rules import Rules
 
 def yields_to(job: Job, tier: str, rules: Rules) -> bool:
     """By their own tiers: promotion gives no right to preempt, and no shelter from it."""
-    return job.preemptible and rules.levels.get(job.tier, -1) < rules.levels.get(tier, -1)
+    return (
+        job.preemptible and not job.sheltered and rules.levels.get(job.tier, -1) < rules.levels.get(tier, -1)
+    )
 
 
 class Eviction:
@@ -57,8 +59,8 @@ class Eviction:
     def _case(self, tier: str) -> tuple[list[Job], Board]:
         if tier not in self._cases:
             ripe = []
-            for job in self._pool.running:
-                if job.preemptible and not job.stop and yields_to(job, tier, self._rules):
+            for job in self._pool.preemptible:
+                if not job.stop and yields_to(job, tier, self._rules):
                     ripe_at = (job.started_at or 0.0) + self._rules.jobs.min_run_s
                     if ripe_at <= self._now:
                         ripe.append(job)

@@ -23,7 +23,7 @@ def gone_after_s(job: Job, left_s: float | None, ran_s: float, rival: Job, rules
     left_s = math.inf if left_s is None else left_s
     if job.stop:
         return min(left_s, job.grace_s)
-    if yields_to(job, rival.tier, rules):
+    if job.preemptible and yields_to(job, rival.tier, rules):
         return min(left_s, max(0.0, rules.jobs.min_run_s - ran_s) + job.grace_s)
     return left_s
 
@@ -42,7 +42,11 @@ def reserve(job: Job, pool: Pool, run_times: RunTimes, now: float, but: int = 0)
         doubtful = job.seq in other.passed and not run_times.is_known(other)
         ends.append((doubtful, left_s, other.seq, other))
     ends.sort(reverse=True)
-    while not (place := board.fit(job, pool.usable, but=but, last=free_now)):
+    within = pool.usable & ~but
+    fewest = 0 if job.needs.vram_mib else job.needs.gpus * job.needs.nodes
+    while (within & ~board.room.whole).bit_count() < fewest or not (
+        place := board.fit(job, pool.usable, but=but, last=free_now)
+    ):
         if not ends:
             return None
         _, left_s, _, blocker = ends.pop()
@@ -61,6 +65,10 @@ class Claim:
 
     def renewed(self, now: float) -> "Claim":
         return Claim(self.job, self._but, self._pool, self._run_times, now)
+
+    def bars(self, job: Job) -> bool:
+        """Whether that job must keep off all its cards, and not only those of the reservation."""
+        return self.strict and not self._pool.board.is_reserved_for(job, self.job)
 
     @cached_property
     def reservation(self) -> Reservation | None:

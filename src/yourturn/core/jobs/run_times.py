@@ -1,4 +1,4 @@
-"""How long jobs run, learned from those that have ended."""
+"""How long jobs run, learned from those that finished or reached their time limit."""
 
 from bisect import bisect_right
 from collections import OrderedDict, deque
@@ -10,6 +10,7 @@ from yourturn.core.jobs.job import Job, Needs
 _LATEST = 5  # Runs from which the next is expected.
 _KEPT = 50  # Runs from which the rest of a running job is.
 _ENOUGH = 20
+_SEVERAL = 5  # Runs under other labels that it takes to outweigh a time limit.
 _FURTHEST = 0.9
 _MOST_KINDS = 50_000
 
@@ -58,6 +59,13 @@ class RunTimes:
         runs = self._runs(job)
         return _within(runs.usual_s, job.time_limit_s) if runs else _declared_s(job)
 
+    def passing_s(self, job: Job) -> float | None:
+        """The same, for backfill. Others pay if it is too short, so history never shortens an estimate."""
+        expected_s = self.expected_s(job)
+        if expected_s is None or not job.estimate_s:
+            return expected_s
+        return max(expected_s, _within(job.estimate_s - job.ran_before_s, job.time_limit_s))
+
     def left_s(self, job: Job, ran_s: float) -> float:
         """After an attempt has run this long: by the runs that lasted longer, or else as long again."""
         return _left_s(job, ran_s, self._runs(job), 0.5)
@@ -70,8 +78,10 @@ class RunTimes:
         return _left_s(job, ran_s, runs, quantile)
 
     def _runs(self, job: Job) -> _Runs | None:
-        alike = self._kinds.get(_kind(job.user, job.label, job.needs))
-        return alike if alike or job.estimate_s else self._kinds.get(_kind(job.user, None, job.needs))
+        if (alike := self._kinds.get(_kind(job.user, job.label, job.needs))) or job.estimate_s:
+            return alike
+        others = self._kinds.get(_kind(job.user, None, job.needs))
+        return None if others and job.time_limit_s and len(others.latest) < _SEVERAL else others
 
 
 def _kind(user: str, label: str | None, needs: Needs) -> Hashable:
@@ -84,7 +94,8 @@ def _left_s(job: Job, ran_s: float, runs: _Runs | None, quantile: float) -> floa
     whole_s = (runs and runs.longer_than(done_s, quantile)) or _declared_s(job)
     if not whole_s or whole_s <= done_s:
         whole_s = done_s / (1 - min(quantile, _FURTHEST))
-    return _within(whole_s - done_s, job.time_limit_s and max(0.0, job.time_limit_s - ran_s))
+    left_s = whole_s - done_s
+    return left_s if job.time_limit_s is None else min(left_s, max(0.0, job.time_limit_s - ran_s))
 
 
 def _declared_s(job: Job) -> float | None:

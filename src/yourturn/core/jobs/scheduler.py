@@ -13,11 +13,11 @@ from dataclasses import replace
 
 from yourturn.core.credits import Credits
 from yourturn.core.jobs.admission import why_full, why_never
-from yourturn.core.jobs.endings import judge
+from yourturn.core.jobs.endings import judge, shows_run_time
 from yourturn.core.jobs.explain import Explainer, why_outside
 from yourturn.core.jobs.forecast import Forecasts
 from yourturn.core.jobs.idleness import Idleness
-from yourturn.core.jobs.job import Cause, Ending, Job, Needs, Node, Stop
+from yourturn.core.jobs.job import Ending, Job, Needs, Node, Stop
 from yourturn.core.jobs.layout import Place
 from yourturn.core.jobs.lobby import Lobby
 from yourturn.core.jobs.plan import Plan, Preempt, Start
@@ -91,6 +91,19 @@ class JobScheduler:
     def charge(self, user: str, team: str | None, gpu_seconds: float, at: float) -> None:
         self._line.charge(user, team, gpu_seconds, at)
 
+    def restore(self, jobs: Sequence[Job], now: float) -> None:
+        """Give each after those that it awaits. They line up by arrival, which a retry may have renewed."""
+        for job in sorted(jobs, key=lambda job: job.arrived_at):
+            job.seq = next(self._counter)
+        self._touch(now)
+        for job in jobs:
+            self._lobby.enter(job, self.open)
+            self.open[job.id] = job
+            self._lobby.seat(job)
+            if job.state in (State.RUNNING, State.STOPPING):
+                self.pool.book(job, self.pool.layout.place(job.bookings))
+                self._line.start(job, now)
+
     # What happens to jobs.
 
     def admit(self, job: Job, now: float, count: int = 1) -> None:
@@ -105,7 +118,7 @@ class JobScheduler:
             raise Refused(full.code, full.message, _RETRY_S)
 
     def add(self, job: Job, now: float) -> None:
-        """One that has been admitted, perhaps before a restart."""
+        """One that has been admitted."""
         plan = None if self._newcomer else self._plan
         self._touch(now)
         job.seq = next(self._counter)
@@ -115,9 +128,6 @@ class JobScheduler:
             self._plan, self._newcomer = plan, job
         else:
             self._lobby.seat(job)
-        if job.state in (State.RUNNING, State.STOPPING):
-            self.pool.book(job, self.pool.layout.place(job.bookings))
-            self._line.start(job, now)
 
     def ended(self, job: Job, ending: Ending, now: float) -> None:
         """Its attempt is over, and no process of it is left."""
@@ -131,7 +141,7 @@ class JobScheduler:
         self._line.stop(job, now - at)
         job.bookings, job.stop, job.exit_code = (), None, ending.exit_code
         if state is not State.WAITING:
-            if ending.cause not in (Cause.CANNOT_START, Cause.LOST):
+            if shows_run_time(reason):
                 self._run_times.learn(job.user, job.label, job.needs, job.ran_before_s + ran_s)
             self._settle(job, state, reason, at, now)
             return
@@ -273,6 +283,7 @@ class JobScheduler:
     def _dispatch(self, now: float) -> None:
         self._plan = self._explainer = None
         self._line.sweep(now)
+        self.pool.shelter()
         effort = 0
         while effort < _EFFORT:
             plan = Plan(self._line, self.pool, self._run_times, now)
@@ -280,23 +291,27 @@ class JobScheduler:
                 case Start(job, place):
                     self._start(job, place, plan, now)
                 case Preempt(job, victims):
-                    reason = Reason(
-                        Code.PREEMPTED, f"It was preempted for job {job.id}, of the tier {job.tier}."
-                    )
-                    for victim in victims:
-                        self._stop(victim, Stop(State.WAITING, reason), now)
+                    self._preempt(job, victims, plan, now)
                 case None:
                     self._plan = plan
                     return
             effort += plan.effort + _EFFORT_A_MOVE
 
     def _start(self, job: Job, place: Place, plan: Plan, now: float) -> None:
-        job.attempts, job.passed = job.attempts + 1, plan.blocked
+        job.attempts, job.passed = job.attempts + 1, job.passed if job.heir else plan.blocked
         job.bookings, job.started_at = self.pool.layout.bookings(place), now
         job.first_started_at = now if job.first_started_at is None else job.first_started_at
         self.pool.book(job, place)
         self._line.start(job, now)
         self._move(job, State.RUNNING, None, now)
+        self.pool.shelter()
+
+    def _preempt(self, job: Job, victims: list[Job], plan: Plan, now: float) -> None:
+        self._line.name_heir(job)
+        job.passed, self._changed[job] = plan.blocked, None
+        reason = Reason(Code.PREEMPTED, f"It was preempted for job {job.id}, of the tier {job.tier}.")
+        for victim in victims:
+            self._stop(victim, Stop(State.WAITING, reason), now)
 
     def _stop(self, job: Job, stop: Stop, now: float) -> None:
         """Of two reasons to stop, the first stands, unless it would put the job back in line."""

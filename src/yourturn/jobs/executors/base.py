@@ -26,6 +26,7 @@ class Launch:
     grace_s: float
     time_limit_s: float | None
     max_log_bytes: int
+    umask: int | None = None  # None leaves the server's.
 
 
 class Executor(ABC):

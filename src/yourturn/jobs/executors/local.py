@@ -170,6 +170,7 @@ def _plan(launch: Launch, folder: JobFolder) -> Plan:
         time_limit_s=launch.time_limit_s,
         max_log_bytes=launch.max_log_bytes,
         warnings=warnings,
+        umask=launch.umask,
     )
 
 

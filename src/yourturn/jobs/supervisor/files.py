@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     time_limit_s: float | None
     max_log_bytes: int
     warnings: list[str]
+    umask: int | None = None
 
 
 class JobFolder(NamedTuple):

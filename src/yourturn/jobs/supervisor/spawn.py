@@ -48,6 +48,8 @@ def spawn(plan: Plan, mark: int) -> Main:
                 _detach(job_output, keep=job_excuse)
                 _become(user, supervisor)
                 _enter(plan.workdir or (user.pw_dir if os.access(user.pw_dir, os.X_OK) else "/"), user)
+                if plan.umask is not None:
+                    os.umask(plan.umask)
                 _execute(plan.command, plan.env, user)
             except Exception as error:
                 code = error.code if isinstance(error, CannotStart) else code

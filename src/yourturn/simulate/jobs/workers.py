@@ -3,6 +3,7 @@
 A pool would report no progress, and its workers would outlive a parent that is killed.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -19,6 +20,7 @@ from yourturn.types.errors import YourturnError
 FEWEST_JOBS = 1000  # With fewer, starting a process takes longer than it saves.
 
 _MOST_AT_ONCE = 6
+_YOUNG_OBJECTS = 50_000  # Between two garbage collections.
 
 
 def measure_all(study: JobStudy, trials: Sequence[Trial], watcher: Watcher | None) -> dict[Trial, Measured]:
@@ -76,6 +78,8 @@ def _side_by_side(
 def _work(study: JobStudy, trial: Trial, parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.freeze()  # The trace stays to the end, and a replay makes few cycles.
+    gc.set_threshold(_YOUNG_OBJECTS)
     with suppress(BrokenPipeError):
         _measure(study, trial, parent.send)
 
