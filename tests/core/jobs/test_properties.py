@@ -89,7 +89,7 @@ def new_lab(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 68])
 def test_no_preemption_is_in_vain(seed):
     """Once the victims have stopped, every job that they were stopped for has started."""
     rng, lab, heirs = random.Random(seed), new_lab(seed), set()

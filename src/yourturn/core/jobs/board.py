@@ -33,11 +33,12 @@ class Board:
 
     def book(self, job: Job, place: Place, sign: int = +1) -> None:
         self.room.book(job.needs, place, sign)
+        milli_gpus, running, change = self.milli_gpus, self.running, sign * job.milli_gpus
         for holder in job.holders:
-            self.milli_gpus[holder] += sign * job.milli_gpus
-            self.running[holder] += sign
-            if not self.running[holder]:
-                del self.milli_gpus[holder], self.running[holder]
+            if count := running.get(holder, 0) + sign:
+                milli_gpus[holder], running[holder] = milli_gpus.get(holder, 0) + change, count
+            else:
+                del milli_gpus[holder], running[holder]
 
     def release(self, job: Job, place: Place) -> None:
         self.book(job, place, -1)

@@ -25,7 +25,7 @@ class JobLine(Order[Job]):
         super().__init__(Context(rules, self.size, Shares(rules.jobs.half_life_s)))
         self.use = Use(rules.jobs.half_life_s)
         self.promotions = Promotions()
-        self.heirs: dict[Job, None] = {}
+        self.heirs: dict[Job, int] = {}  # With the cards that were cleared for each, if known.
         self._run_times = run_times
         self._running: dict[str, dict[Job, None]] = {}  # By user.
         self._uncounted: list[Job] = []
@@ -45,10 +45,10 @@ class JobLine(Order[Job]):
         self.policy(job).add(job)
         self.promotions.add(job, self.rules)
         if job.heir:
-            self.heirs[job] = None
+            self.heirs[job] = 0
 
-    def name_heir(self, job: Job) -> None:
-        job.heir, self.heirs[job] = True, None
+    def name_heir(self, job: Job, cards: int) -> None:
+        job.heir, self.heirs[job] = True, cards
 
     def discard(self, job: Job, now: float) -> None:
         if job in self.waiting:
@@ -108,6 +108,8 @@ class JobLine(Order[Job]):
 
     @property
     def promotion_at(self) -> float:
+        if self.promotions.next_at == math.inf:
+            return math.inf
         rivals = sum(bool(policy.groups) for policy in self.policies.values())
         return self.promotions.next_at if rivals > 1 else math.inf
 
@@ -132,5 +134,5 @@ class JobLine(Order[Job]):
 
     def _recount(self, job: Job) -> None:
         for policy in self.policies.values():
-            if isinstance(policy, FairShare):
+            if isinstance(policy, FairShare) and policy.groups:
                 policy.recount(job)

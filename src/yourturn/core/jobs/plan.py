@@ -11,8 +11,9 @@ should end in time or can run beside it (EASY backfill: Lifka, JSSPP 1995). Ther
 
 import math
 from collections.abc import Container, Hashable, Iterator
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, takewhile
+from operator import or_
 from typing import NamedTuple
 
 from yourturn.core.jobs.board import Board
@@ -39,6 +40,7 @@ class Start(NamedTuple):
 class Preempt(NamedTuple):
     job: Job
     victims: list[Job]
+    place: Place
 
 
 class Plan:
@@ -85,6 +87,8 @@ class Plan:
         # It might put a job of this plan over a limit, and so free what that one has claimed or kept.
         if pool.board.is_limited(job) and (self.claims or self._keepers or pool.board.limit(job)):
             return None
+        if self.claims and not pool.board.room.has_cards_for(job.needs, pool.usable):
+            return None  # With no reservation worked out for nothing.
         if now > self._now + _SOONEST_S:
             self._now, self.claims = now, [claim.renewed(now) for claim in self.claims]
         claims = self._in_way_of(job, now)
@@ -182,17 +186,28 @@ class Plan:
 
     def _try(self, job: Job, claims: tuple[Claim, ...]) -> Start | Preempt | None:
         pool, eviction = self._pool, self._eviction
-        if place := self._fit(job, claims, pool.board, *([eviction.board] if self.heirs else [])):
+        fit = partial(self._fit, job, claims, but=self._left_to_other_heirs(job) if job.heir else 0)
+        if place := fit(pool.board, *([eviction.board] if self.heirs else [])):
             return Start(job, place)
-        if eviction.board is not pool.board and (place := self._fit(job, claims, eviction.board)):
+        if eviction.board is not pool.board and (place := fit(eviction.board)):
             eviction.promise(job, place)
             self.heirs.add(job)
-        elif victims := eviction.cheapest(job.tier, partial(self._fit, job, claims)):
-            return Preempt(job, victims)
+        elif (victims := eviction.cheapest(job.tier, fit)) and (place := fit(eviction.after(victims))):
+            return Preempt(job, victims, place)
         return None
 
-    def _fit(self, job: Job, claims: tuple[Claim, ...], board: Board, *also: Board) -> Place | None:
-        boards, barred = [*also, *_boards(claims)], sum(claim.cards for claim in claims if claim.bars(job))
+    def _left_to_other_heirs(self, job: Job) -> int:
+        """The cards that were cleared for them, if this one can do without."""
+        cards = reduce(or_, (cards for heir, cards in self._line.heirs.items() if heir is not job), 0)
+        return cards if self._eviction.board.fit(job, self._pool.usable, but=cards) else 0
+
+    def _fit(
+        self, job: Job, claims: tuple[Claim, ...], board: Board, *also: Board, but: int = 0
+    ) -> Place | None:
+        boards, barred = (
+            [*also, *_boards(claims)],
+            but | sum(claim.cards for claim in claims if claim.bars(job)),
+        )
         if not self._pool.layout.reach(job.needs) & ~barred or any(
             each.limit(job) for each in [board, *boards]
         ):

@@ -33,6 +33,9 @@ class Eviction:
         """The pool with every job gone that this tier may preempt now."""
         return self._case(tier)[1]
 
+    def after(self, victims: list[Job]) -> Board:
+        return self._without(victims, self.board)
+
     def cheapest(self, tier: str, fit: Callable[[Board], Place | None]) -> list[Job]:
         """Who must go for a job to fit, if that is enough: lowest tier first, then least work lost."""
         candidates, board = self._case(tier)

@@ -23,7 +23,7 @@ def gone_after_s(job: Job, left_s: float | None, ran_s: float, rival: Job, rules
     left_s = math.inf if left_s is None else left_s
     if job.stop:
         return min(left_s, job.grace_s)
-    if job.preemptible and yields_to(job, rival.tier, rules):
+    if yields_to(job, rival.tier, rules):
         return min(left_s, max(0.0, rules.jobs.min_run_s - ran_s) + job.grace_s)
     return left_s
 
@@ -38,13 +38,14 @@ def reserve(job: Job, pool: Pool, run_times: RunTimes, now: float, but: int = 0)
     ends = []
     for other in pool.running:
         ran_s = other.ran_s(now)
-        left_s = gone_after_s(other, run_times.left_s(other, ran_s), ran_s, job, board.rules)
+        left_s = run_times.left_s(other, ran_s)
+        if other.stop or other.preemptible:
+            left_s = gone_after_s(other, left_s, ran_s, job, board.rules)
         doubtful = job.seq in other.passed and not run_times.is_known(other)
         ends.append((doubtful, left_s, other.seq, other))
     ends.sort(reverse=True)
     within = pool.usable & ~but
-    fewest = 0 if job.needs.vram_mib else job.needs.gpus * job.needs.nodes
-    while (within & ~board.room.whole).bit_count() < fewest or not (
+    while not board.room.has_cards_for(job.needs, within) or not (
         place := board.fit(job, pool.usable, but=but, last=free_now)
     ):
         if not ends:

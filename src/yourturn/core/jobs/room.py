@@ -68,6 +68,10 @@ class Room:
                 return Place(sum(chosen.values()), tuple(sorted(chosen)))
         return None
 
+    def has_cards_for(self, needs: Needs, within: int) -> bool:
+        """A quick count. Without them a job has no place, and with them it may."""
+        return bool(needs.vram_mib) or (within & ~self.whole).bit_count() >= needs.gpus * needs.nodes
+
     def left_mib(self, card: int) -> int:
         return 0 if card & self.whole else self.layout.memory_mib(card) - self.shared[card]
 

@@ -1,8 +1,9 @@
 """How long jobs run, learned from those that finished or reached their time limit."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections import OrderedDict, deque
 from collections.abc import Hashable
+from itertools import islice
 from statistics import median
 
 from yourturn.core.jobs.job import Job, Needs
@@ -19,13 +20,16 @@ class _Runs:
     __slots__ = ("in_order", "latest", "usual_s")
 
     def __init__(self) -> None:
-        self.latest: deque[float] = deque(maxlen=_KEPT)
+        self.latest: deque[float] = deque()
         self.in_order: list[float] = []
         self.usual_s = 0.0
 
     def add(self, run_s: float) -> None:
+        if len(self.latest) == _KEPT:
+            del self.in_order[bisect_left(self.in_order, self.latest.popleft())]
         self.latest.append(run_s)
-        self.in_order, self.usual_s = sorted(self.latest), median(list(self.latest)[-_LATEST:])
+        insort(self.in_order, run_s)
+        self.usual_s = median(islice(reversed(self.latest), _LATEST))
 
     def longer_than(self, ran_s: float, quantile: float) -> float | None:
         first = bisect_right(self.in_order, ran_s)

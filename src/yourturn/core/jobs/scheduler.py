@@ -290,8 +290,8 @@ class JobScheduler:
             match plan.move():
                 case Start(job, place):
                     self._start(job, place, plan, now)
-                case Preempt(job, victims):
-                    self._preempt(job, victims, plan, now)
+                case Preempt(job, victims, place):
+                    self._preempt(job, victims, place, plan, now)
                 case None:
                     self._plan = plan
                     return
@@ -306,8 +306,8 @@ class JobScheduler:
         self._move(job, State.RUNNING, None, now)
         self.pool.shelter()
 
-    def _preempt(self, job: Job, victims: list[Job], plan: Plan, now: float) -> None:
-        self._line.name_heir(job)
+    def _preempt(self, job: Job, victims: list[Job], place: Place, plan: Plan, now: float) -> None:
+        self._line.name_heir(job, place.cards)
         job.passed, self._changed[job] = plan.blocked, None
         reason = Reason(Code.PREEMPTED, f"It was preempted for job {job.id}, of the tier {job.tier}.")
         for victim in victims:
