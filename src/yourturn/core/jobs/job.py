@@ -1,5 +1,6 @@
 """A job's ticket, and what it needs."""
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -73,6 +74,13 @@ class Stop(NamedTuple):
     reason: Reason
 
 
+class Guess(NamedTuple):
+    """Of a running job."""
+
+    ends_at: float = 0.0
+    stale_at: float = -math.inf
+
+
 @dataclass(slots=True, eq=False, kw_only=True)
 class Job(Ticket):
     """Its creator fills the first group of fields. A store keeps the second too, along with the ticket's
@@ -103,6 +111,7 @@ class Job(Ticket):
     holders: tuple[Holder, ...] = ()  # What its cards count against: its user, team, tier and lane.
     passed: tuple[int, ...] = ()  # The blocked jobs that it started ahead of, by `seq`.
     sheltered: bool = False  # It runs on its tier's reserve, so it is not preempted.
+    guess: Guess = field(default=Guess())
     delayed_at: float | None = None  # When it would first have fitted, but for the jobs that passed it.
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from yourturn.core.jobs.board import Board
-from yourturn.core.jobs.job import Job, Needs, Node
+from yourturn.core.jobs.job import Guess, Job, Needs, Node
 from yourturn.core.jobs.layout import Layout, Place
 from yourturn.core.jobs.room import Room
 from yourturn.core.rules import Rules
@@ -60,7 +60,7 @@ class Pool:
     def release(self, job: Job) -> None:
         self.board.release(job, self.running.pop(job))
         self.preemptible.pop(job, None)
-        job.sheltered = False
+        job.sheltered, job.guess = False, Guess()
 
     def shelter(self) -> None:
         """A tier's reserve is filled by its jobs that cannot be preempted, and then by its oldest."""

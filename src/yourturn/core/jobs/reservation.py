@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from yourturn.core.jobs.board import Board
-from yourturn.core.jobs.job import Job
+from yourturn.core.jobs.job import Guess, Job
 from yourturn.core.jobs.pool import Pool
 from yourturn.core.jobs.preemption import yields_to
 from yourturn.core.jobs.run_times import RunTimes
 from yourturn.core.rules import Rules
+
+_GUESS_LASTS = 0.1  # Of the time that a job has run or has left, whichever is less.
 
 
 class Reservation(NamedTuple):
@@ -37,10 +39,11 @@ def reserve(job: Job, pool: Pool, run_times: RunTimes, now: float, but: int = 0)
     free_now = board.room.free
     ends = []
     for other in pool.running:
-        ran_s = other.ran_s(now)
-        left_s = run_times.left_s(other, ran_s)
+        if now >= other.guess.stale_at:
+            other.guess = _guess(other, run_times, now)
+        left_s = other.guess.ends_at - now
         if other.stop or other.preemptible:
-            left_s = gone_after_s(other, left_s, ran_s, job, board.rules)
+            left_s = gone_after_s(other, left_s, other.ran_s(now), job, board.rules)
         doubtful = job.seq in other.passed and not run_times.is_known(other)
         ends.append((doubtful, left_s, other.seq, other))
     ends.sort(reverse=True)
@@ -55,6 +58,13 @@ def reserve(job: Job, pool: Pool, run_times: RunTimes, now: float, but: int = 0)
         at = max(at, now + left_s)
     board.book(job, place)
     return Reservation(at, board, blocker)
+
+
+def _guess(job: Job, run_times: RunTimes, now: float) -> Guess:
+    """It is kept for a while: hundreds may run, and every job that ends calls for a new reservation."""
+    ran_s = job.ran_s(now)
+    left_s = run_times.left_s(job, ran_s)
+    return Guess(now + left_s, now + _GUESS_LASTS * min(ran_s, left_s))
 
 
 class Claim:
