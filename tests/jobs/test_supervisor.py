@@ -124,7 +124,10 @@ async def test_a_job_inherits_no_file_or_ignored_signal(bench):
         await bench.run("ls /proc/$$/fd; exec grep -E 'Sig(Ign|Blk)' /proc/self/status")
     finally:
         signal.signal(signal.SIGQUIT, before)
-    assert (await bench.output()).split() == ["0", "1", "2", "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    *rest, ignored = (await bench.output()).split()
+    assert rest == ["0", "1", "2", "SigBlk:", "0" * 16, "SigIgn:"]
+    # glibc keeps 32 and 33 to itself, and ignores them in whatever it spawns, as for make.
+    assert not [number for number in signal.valid_signals() if int(ignored, 16) >> (number - 1) & 1]
 
 
 async def test_secrets_reach_only_the_job_and_its_files_are_private(bench):
