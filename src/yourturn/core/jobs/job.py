@@ -1,5 +1,6 @@
 """A job's ticket, and what it needs."""
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -73,6 +74,13 @@ class Stop(NamedTuple):
     reason: Reason
 
 
+class Guess(NamedTuple):
+    """Of a running job."""
+
+    ends_at: float = 0.0
+    stale_at: float = -math.inf
+
+
 @dataclass(slots=True, eq=False, kw_only=True)
 class Job(Ticket):
     """Its creator fills the first group of fields. A store keeps the second too, along with the ticket's
@@ -97,10 +105,13 @@ class Job(Ticket):
     preemptions: int = 0
     ran_before_s: float = 0.0  # In earlier attempts that were preempted.
     first_started_at: float | None = None
+    heir: bool = False  # Others were preempted for it, so it goes first for as long as it waits.
 
     milli_gpus: int = 0  # Thousandths of a card, on all nodes together.
     holders: tuple[Holder, ...] = ()  # What its cards count against: its user, team, tier and lane.
     passed: tuple[int, ...] = ()  # The blocked jobs that it started ahead of, by `seq`.
+    sheltered: bool = False  # It runs on its tier's reserve, so it is not preempted.
+    guess: Guess = field(default=Guess())
     delayed_at: float | None = None  # When it would first have fitted, but for the jobs that passed it.
 
     @property

@@ -12,7 +12,9 @@ from yourturn.core.rules import Rules
 
 def yields_to(job: Job, tier: str, rules: Rules) -> bool:
     """By their own tiers: promotion gives no right to preempt, and no shelter from it."""
-    return job.preemptible and rules.levels.get(job.tier, -1) < rules.levels.get(tier, -1)
+    return (
+        job.preemptible and not job.sheltered and rules.levels.get(job.tier, -1) < rules.levels.get(tier, -1)
+    )
 
 
 class Eviction:
@@ -30,6 +32,9 @@ class Eviction:
     def at_most(self, tier: str) -> Board:
         """The pool with every job gone that this tier may preempt now."""
         return self._case(tier)[1]
+
+    def after(self, victims: list[Job]) -> Board:
+        return self._without(victims, self.board)
 
     def cheapest(self, tier: str, fit: Callable[[Board], Place | None]) -> list[Job]:
         """Who must go for a job to fit, if that is enough: lowest tier first, then least work lost."""
@@ -57,8 +62,8 @@ class Eviction:
     def _case(self, tier: str) -> tuple[list[Job], Board]:
         if tier not in self._cases:
             ripe = []
-            for job in self._pool.running:
-                if job.preemptible and not job.stop and yields_to(job, tier, self._rules):
+            for job in self._pool.preemptible:
+                if not job.stop and yields_to(job, tier, self._rules):
                     ripe_at = (job.started_at or 0.0) + self._rules.jobs.min_run_s
                     if ripe_at <= self._now:
                         ripe.append(job)
