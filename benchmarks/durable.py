@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 
 import openai
 import psutil
+import uvloop
 
 from testbed import engines
 from tests.support.engine import Engine
@@ -74,7 +75,7 @@ def submit() -> Iterator[str]:
         ("a user each", CLIENTS, False),
         ("one user, with keys", 1, True),
     ):
-        yield f"| {name} | {asyncio.run(submission_rate(users, keyed)):,.0f} |"
+        yield f"| {name} | {uvloop.run(submission_rate(users, keyed)):,.0f} |"
 
 
 def fill(state: Path) -> None:

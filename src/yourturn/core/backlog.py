@@ -18,7 +18,7 @@ _FIRST_FRONT, _LONGEST_FRONT = 8, 256  # Of one queue. It doubles whenever it ha
 _FRONTS_OF_A_USER = 2000
 _ALL_FRONTS = 20_000
 _SHARE_OF_FREE = 3  # So one user can fill three quarters of the backlog.
-_RIVALS_COUNTED = 50
+_RIVALS_COUNTED = 16
 
 
 class QueueKey(NamedTuple):

@@ -146,6 +146,12 @@ async def _upload(
     loop = asyncio.get_running_loop()
     began, size = loop.time(), 0
     try:
+        if request.content.is_eof():  # It has all come, as is usual, so it needs no timer.
+            _check_size(len(chunk := request.content.read_nowait()), settings)
+            keep(chunk, 0)
+            size = len(chunk)
+            if request.content.at_eof():
+                return size
         async with asyncio.timeout(settings.upload_timeout) as timeout:
             while chunk := await request.content.readany():
                 _check_size(size + len(chunk), settings)

@@ -11,6 +11,10 @@ from yourturn.types.tickets import State
 ROW_BYTES = 1024  # What a request counts for beside its payload.
 
 _OPEN = durable.c.ended_at.is_(None)
+# Building a statement takes longer than running it, so those for a submission are built once.
+_KEY = durable.c.idempotency_key
+_WITH_KEYS = sa.select(durable).where(_KEY.is_not(None), _KEY.in_(sa.bindparam("keys", expanding=True)))
+_ADD, _ADD_PAYLOAD = sa.insert(durable), sa.insert(payloads)
 
 
 class Stored(NamedTuple):
@@ -73,7 +77,7 @@ def add(connection: sa.Connection, requests: Sequence[tuple[Stored, Payload]]) -
         for row, _ in requests
     ]
     if new := [request for request, first in zip(requests, found, strict=True) if request[0] is first]:
-        connection.execute(sa.insert(durable), [row._asdict() for row, _ in new])
+        connection.execute(_ADD, [row._asdict() for row, _ in new])
         _add_payloads(connection, [(row.number, payload) for row, payload in new])
     return found
 
@@ -177,23 +181,15 @@ def page(
 
 
 def _with_keys(connection: sa.Connection, keys: Sequence[tuple[str, str]]) -> list[Stored]:
-    by_user: dict[str, list[str]] = {}
-    for user, key in keys:
-        by_user.setdefault(user, []).append(key)
-    c = durable.c
-    return [
-        row
-        for user, theirs in by_user.items()
-        for row in _rows(
-            connection, c.user_name == user, c.idempotency_key.in_(theirs), c.idempotency_key.is_not(None)
-        )
-    ]
+    """`keys` are users and their idempotency keys."""
+    rows = connection.execute(_WITH_KEYS, {"keys": [key for _, key in keys]}) if keys else ()
+    return [Stored(*row) for row in rows if (row.user_name, row.idempotency_key) in keys]
 
 
 def _add_payloads(connection: sa.Connection, numbered: Sequence[tuple[int, Payload]]) -> None:
     if numbered:
         values = [{"number": number, "head": head, "body": body} for number, (head, body) in numbered]
-        connection.execute(sa.insert(payloads), values)
+        connection.execute(_ADD_PAYLOAD, values)
 
 
 def _rows(

@@ -164,7 +164,7 @@ durable = sa.Table(
     _index("durable_by_end", "ended_at IS NOT NULL AND batch IS NULL", "ended_at"),
     _index("durable_by_batch", "batch IS NOT NULL", "batch", "number"),
     _index("durable_by_name", "name IS NOT NULL", "user_name", "name"),
-    _index("durable_by_key", "idempotency_key IS NOT NULL", "user_name", "idempotency_key", unique=True),
+    _index("durable_by_key", "idempotency_key IS NOT NULL", "idempotency_key", "user_name", unique=True),
 )
 
 # A durable request's body until it ends, and then the engine's reply, if there was one.

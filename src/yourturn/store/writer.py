@@ -40,10 +40,13 @@ class Writer:
 
     async def commit(self, change: Callable[[sa.Connection], T]) -> T:
         """Returns once it is on disk, or raises Refused with nothing written. Cancelling does not stop it."""
+        return await self.begin(change)
+
+    def begin(self, change: Callable[[sa.Connection], T]) -> asyncio.Future[T]:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queued.append((change, done))
         self._task = self._task or asyncio.create_task(self._write_all())
-        return await done
+        return done
 
     async def close(self) -> None:
         if self._task:

@@ -36,7 +36,7 @@ class Desk:
         allowed_s = most_s if wishes.max_wait_s is None else min(most_s, max(_SOONEST_S, wishes.max_wait_s))
         new = draft(inbound, wishes, self._gateway.scheduler.rules, self.queue.now() + allowed_s)
         row = await self._add(new)
-        if facts_of(row).digest != new.facts.digest:
+        if new.idempotency_key and facts_of(row).digest != new.facts.digest:
             raise Refused(Code.KEY_REUSED, "You have used this Idempotency-Key for a different request.")
         if wishes.boost and row.arrived_at >= new.deadline_at - allowed_s:
             with suppress(Refused):  # It has started already, or it waits its turn like any other.

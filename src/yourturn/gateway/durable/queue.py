@@ -14,7 +14,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from yourturn.config.settings import Settings
-from yourturn.core.backlog import Backlog
+from yourturn.core.backlog import Backlog, Queue
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.durable.hand import Hand, Held
 from yourturn.gateway.durable.quota import Quota
@@ -75,7 +75,23 @@ class DurableQueue:
 
         Where an idempotency key is known, the earlier request is returned instead.
         """
-        return await self._tasks.complete(self._add(drafts, also))
+        user, now = drafts[0].ticket.user, self.now()
+        if full := self.backlog.why_full(user, len(drafts), self.settings().durable.max_waiting):
+            raise Refused(full.code, full.message, _RETRY_S)
+        queues, rows = [self.backlog.add(draft.key) for draft in drafts], []
+        for draft, queue in zip(drafts, queues, strict=True):
+            self._latest, queue.given = self._latest + 1, queue.given + 1
+            rows.append(draft.row(self._latest, queue.given, now))
+        try:
+            self.quota.take(user, sum(row.size for row in rows))
+        except Refused:
+            for queue in queues:
+                self.backlog.remove(queue)
+            raise
+        requests = [(row, draft.payload) for row, draft in zip(rows, drafts, strict=True)]
+        done = self.writer.begin(partial(_add_with, requests, also) if also else Each(_add_all, requests))
+        done.add_done_callback(partial(self._added, queues, rows))  # Even if the caller has hung up.
+        return await asyncio.shield(done)
 
     async def stop(self, rows: Sequence[Stored], state: State, reason: Reason) -> None:
         """End those that have no other ending yet."""
@@ -101,33 +117,14 @@ class DurableQueue:
             if not self._awaited[number]:
                 del self._awaited[number]
 
-    async def _add(self, drafts: Sequence[Draft], also: Change | None) -> list[Stored]:
-        user, now = drafts[0].ticket.user, self.now()
-        if full := self.backlog.why_full(user, len(drafts), self.settings().durable.max_waiting):
-            raise Refused(full.code, full.message, _RETRY_S)
-        queues, rows = [self.backlog.add(draft.key) for draft in drafts], []
-        for draft, queue in zip(drafts, queues, strict=True):
-            self._latest, queue.given = self._latest + 1, queue.given + 1
-            rows.append(draft.row(self._latest, queue.given, now))
-        requests = [(row, draft.payload) for row, draft in zip(rows, drafts, strict=True)]
-        size, found = sum(row.size for row in rows), list[Stored]()
-        try:
-            self.quota.take(user, size)
-            try:
-                if also or len(rows) > 1:
-                    found = await self.writer.commit(partial(_add_with, requests, also))
-                else:
-                    found = [await self.writer.commit(Each(store.add, requests[0]))]
-            finally:
-                self.quota.add(user, -size)
-        finally:
-            for at, (queue, row) in enumerate(zip(queues, rows, strict=True)):
-                if found and found[at] is row:
-                    self.quota.add(user, row.size)
-                    self.hand.offer(queue, row)
-                else:
-                    self.backlog.remove(queue)
-        return found
+    def _added(self, queues: list[Queue], rows: list[Stored], done: asyncio.Future[list[Stored]]) -> None:
+        found = [None] * len(rows) if done.exception() else done.result()
+        for queue, row, first in zip(queues, rows, found, strict=True):
+            if first is row:
+                self.hand.offer(queue, row)
+            else:
+                self.quota.add(row.user_name, -row.size)
+                self.backlog.remove(queue)
 
     def _begin(self, held: Held) -> None:
         held.listener = lambda: None
@@ -219,7 +216,11 @@ class DurableQueue:
         return bool(overdue or old)
 
 
-def _add_with(requests: list[tuple[Stored, Payload]], also: Change | None, db: sa.Connection) -> list[Stored]:
-    if also:
-        also(db)
+def _add_all(db: sa.Connection, lists: Sequence[list[tuple[Stored, Payload]]]) -> list[list[Stored]]:
+    found = iter(store.add(db, [request for requests in lists for request in requests]))
+    return [[next(found) for _ in requests] for requests in lists]
+
+
+def _add_with(requests: list[tuple[Stored, Payload]], also: Change, db: sa.Connection) -> list[Stored]:
+    also(db)
     return store.add(db, requests)

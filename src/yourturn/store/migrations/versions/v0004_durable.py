@@ -34,7 +34,7 @@ def upgrade() -> None:
         ("durable_by_end", "ended_at IS NOT NULL AND batch IS NULL", False, "ended_at"),
         ("durable_by_batch", "batch IS NOT NULL", False, "batch", "number"),
         ("durable_by_name", "name IS NOT NULL", False, "user_name", "name"),
-        ("durable_by_key", "idempotency_key IS NOT NULL", True, "user_name", "idempotency_key"),
+        ("durable_by_key", "idempotency_key IS NOT NULL", True, "idempotency_key", "user_name"),
     ):
         op.create_index(
             name,
