@@ -7,7 +7,7 @@ import pytest
 from tests.support.engine import COMPLETION, capture
 from tests.support.gateway import chat
 from tests.support.scheduler import Bench, tiers
-from yourturn.core.rules import UserRules
+from yourturn.core.rules import Limits, UserRules
 from yourturn.core.ticket import Ticket, Work
 from yourturn.gateway.durable.gather import gather
 from yourturn.types.tickets import State
@@ -115,3 +115,22 @@ def test_gathering_joins_text_and_keeps_an_errors_status():
     frames = b'data: {"choices":[{"text":"a","index":0}]}\n\ndata: {"choices":[{"text":"b","index":0}]}\n\n'
     assert gather(frames) == (200, b'{"choices":[{"text":"ab","index":0}]}')
     assert gather(frames + b'data: {"error":{"code":400}}\n\n') == (400, b'{"error":{"code":400}}')
+
+
+@pytest.mark.parametrize("live_user", ["night", "mate"])
+def test_batch_work_that_holds_a_limit_gives_way_to_its_own_user_or_team(live_user):
+    users = {name: UserRules(team="t") for name in ("night", "mate")}
+    bench = Bench(4, users=users, teams={"t": Limits(max_running=1)})
+    own, other = durable(bench), durable(bench, "other")
+    live = bench.submit(user=live_user)
+    assert (give_up(bench), bench.running) == ([own], [other, live])
+
+
+def test_an_aborted_request_loses_its_promotion():
+    bench = Bench(1, tiers=tiers(batch={"promote_after_s": 10}))
+    bench.submit(), (batch := durable(bench))
+    bench.advance(10)
+    bench.finish()
+    assert (bench.running, batch.standing) == ([batch], "standard")
+    live = bench.submit()
+    assert (give_up(bench), bench.running, batch.standing) == ([batch], [live], "batch")

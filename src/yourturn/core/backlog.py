@@ -5,7 +5,7 @@ compares callers' first tickets.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -15,8 +15,8 @@ from yourturn.core.ticket import Ticket
 from yourturn.types.reasons import Code, Reason
 
 _FIRST_FRONT, _LONGEST_FRONT = 8, 256  # Of one queue. It doubles whenever it has run dry.
-_FRONTS_OF_A_USER = 2000
-_ALL_FRONTS = 20_000
+# Most of these limits are per model and tier, so that a backlog which cannot move holds up no other.
+_OF_A_USER_IN_A_LINE, _OF_A_LINE, _OF_A_USER, _OF_ALL = 1000, 10_000, 4000, 40_000
 _SHARE_OF_FREE = 3  # So one user can fill three quarters of the backlog.
 _RIVALS_COUNTED = 16
 
@@ -28,6 +28,13 @@ class QueueKey(NamedTuple):
     api: str
     model: str | None
     batch: int | None = None
+
+    @property
+    def line(self) -> "_Line":
+        return self.model, self.asked_tier
+
+
+_Line = tuple[str | None, str | None]
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +50,7 @@ class Queue:
     front: dict[Ticket, None] = field(default_factory=dict)  # In hand, and yet to start.
     doublings: int = 0
     resting: Reason | None = None
+    setbacks: int = 0  # Rests that an engine has caused since its last success.
 
     @property
     def depth(self) -> int:
@@ -57,10 +65,10 @@ class Backlog:
     def __init__(self) -> None:
         self.queues: dict[QueueKey, Queue] = {}
         self.open = 0
-        self._open: Counter[str] = Counter()
-        self._fronts: Counter[str] = Counter()
-        self._all_fronts = 0
-        self._hungry: dict[str, dict[Queue, None]] = {}  # Users take turns, and so do the queues of each.
+        self._open: Counter[Hashable] = Counter()
+        self._fronts: Counter[Hashable] = Counter()
+        # Lines take turns, and so do the users of each, and their queues.
+        self._hungry: dict[_Line, dict[str, dict[Queue, None]]] = {}
 
     def why_full(self, user: str, count: int, most: int) -> Reason | None:
         free, theirs = most - self.open - count, self._open[user]
@@ -99,29 +107,28 @@ class Backlog:
             self.stir(queue)
 
     def room(self, queue: Queue) -> int:
-        left = (
-            queue.depth - len(queue.front),
-            _FRONTS_OF_A_USER - self._fronts[queue.key.user],
-            _ALL_FRONTS - self._all_fronts,
-        )
-        return 0 if queue.resting else max(0, min(left))
+        left = min(queue.depth - len(queue.front), self._left(queue.key.line, queue.key.user))
+        return 0 if queue.resting else max(0, left)
 
     def stir(self, queue: Queue) -> None:
         """Call it when a queue may have more to bring."""
         if queue.read < queue.written and len(queue.front) <= queue.depth // 2 and not queue.resting:
-            self._hungry.setdefault(queue.key.user, {})[queue] = None
+            self._hungry.setdefault(queue.key.line, {}).setdefault(queue.key.user, {})[queue] = None
 
     def hungry(self) -> Queue | None:
         """The next queue to bring from."""
-        if self._all_fronts >= _ALL_FRONTS:
+        lines = (line for line in self._hungry if self._left(line, None) > 0)
+        places = ((line, user) for line in lines for user in self._hungry[line] if self._left(line, user) > 0)
+        if self._fronts[None] >= _OF_ALL or not (place := next(places, None)):
             return None
-        user = next((user for user in self._hungry if self._fronts[user] < _FRONTS_OF_A_USER), None)
-        if user is None:
-            return None
-        queues = self._hungry.pop(user)
+        line, user = place
+        users = self._hungry.pop(line)
+        queues = users.pop(user)
         del queues[queue := next(iter(queues))]
         if queues:
-            self._hungry[user] = queues
+            users[user] = queues
+        if users:
+            self._hungry[line] = users
         return queue
 
     def rivals(self, queue: Queue, rules: Rules) -> "Rivals":
@@ -135,8 +142,16 @@ class Backlog:
         _add(self._open, queue.key.user, count)
 
     def _count_front(self, queue: Queue, count: int) -> None:
-        self._all_fronts += count
-        _add(self._fronts, queue.key.user, count)
+        user, line = queue.key.user, queue.key.line
+        for scope in (None, line, user, (user, line)):
+            _add(self._fronts, scope, count)
+
+    def _left(self, line: _Line, user: str | None) -> int:
+        fronts = self._fronts
+        left = min(_OF_ALL - fronts[None], _OF_A_LINE - fronts[line])
+        if user is None:
+            return left
+        return min(left, _OF_A_USER - fronts[user], _OF_A_USER_IN_A_LINE - fronts[user, line])
 
 
 class _Rival(NamedTuple):
@@ -166,7 +181,7 @@ def _rivals(queue: Queue, others: list[Queue], rules: Rules) -> Iterator[_Rival]
                 yield _Rival(other.stored, its_weight / weight if its_level == level else None)
 
 
-def _add(counts: Counter[str], name: str, count: int) -> None:
+def _add(counts: Counter[Hashable], name: Hashable, count: int) -> None:
     counts[name] += count
     if not counts[name]:
         del counts[name]

@@ -25,6 +25,12 @@ class Credits:
 
     def boost(self, ticket: Ticket, rules: Rules, now: float) -> None:
         """Buy a waiting ticket the tier above, or raise Refused. It must then be filed again."""
+        above = self.check(ticket, rules, now)
+        self.spend(ticket, rules, now)
+        ticket.boosted_to, ticket.promoted_to = rules.above(ticket.tier), ticket.promoted_to and above
+
+    def check(self, ticket: Ticket, rules: Rules, now: float) -> str:
+        """The tier that a boost would take it to. Raises Refused where `boost` would."""
         if ticket.state is not State.WAITING:
             raise Refused(
                 Code.CANNOT_BOOST, f"Only a waiting ticket can be boosted. This one is {ticket.state}."
@@ -33,23 +39,15 @@ class Credits:
             raise Refused(Code.CANNOT_BOOST, "This ticket has been boosted already.")
         if (above := rules.above(ticket.standing)) is None:
             raise Refused(Code.CANNOT_BOOST, f"This ticket is in {ticket.standing}, the highest tier.")
-        self.spend(ticket, rules, now)
-        ticket.boosted_to, ticket.promoted_to = rules.above(ticket.tier), ticket.promoted_to and above
+        self._payer(ticket.user, rules, now)
+        return above
 
     def spend(self, ticket: Ticket, rules: Rules, now: float) -> None:
         """From the user's own credits first. Raises Refused if there is none."""
-        purses = self._purses(ticket.user, rules, now)
-        for account, boosts, out in purses:
-            if len(out) < boosts.credits:
-                self.spent[account] = sorted([*out, now])
-                self.unsaved.add(account)
-                self._paid[ticket] = account, now
-                return
-        message = f"{ticket.user} has no burst credits. An admin can grant some with the setting `boosts`."
-        if purses:
-            back_s = min(out[-boosts.credits] + boosts.period_s for _, boosts, out in purses) - now
-            message = f"{ticket.user} has no burst credit left. One comes back in {show_duration(back_s)}."
-        raise Refused(Code.CANNOT_BOOST, message)
+        account, out = self._payer(ticket.user, rules, now)
+        self.spent[account] = sorted([*out, now])
+        self.unsaved.add(account)
+        self._paid[ticket] = account, now
 
     def close(self, ticket: Ticket) -> None:
         """A ticket that never started has bought nothing, so its credit goes back."""
@@ -58,6 +56,17 @@ class Credits:
             if not ticket.has_run and at in self.spent[account]:
                 self.spent[account].remove(at)
                 self.unsaved.add(account)
+
+    def _payer(self, user: str, rules: Rules, now: float) -> tuple[str, list[float]]:
+        purses = self._purses(user, rules, now)
+        for account, boosts, out in purses:
+            if len(out) < boosts.credits:
+                return account, out
+        message = f"{user} has no burst credits. An admin can grant some with the setting `boosts`."
+        if purses:
+            back_s = min(out[-boosts.credits] + boosts.period_s for _, boosts, out in purses) - now
+            message = f"{user} has no burst credit left. One comes back in {show_duration(back_s)}."
+        raise Refused(Code.CANNOT_BOOST, message)
 
     def _purses(self, user: str, rules: Rules, now: float) -> list[tuple[str, Boosts, list[float]]]:
         purses = []

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from math import ceil
 
 from yourturn.core.rules import Holder, Rules
 from yourturn.core.stats import Idle
@@ -9,6 +10,7 @@ from yourturn.core.ticket import Ticket
 from yourturn.types.reasons import Code, Reason
 
 _MINUTE_S = 60.0
+_DURABLE_PART = 0.75  # A backlog is always there to take what comes free, and would leave live requests none.
 
 
 @dataclass(slots=True)
@@ -66,8 +68,14 @@ class Rates:
         ]
         if not limited:
             return None
+        part = _DURABLE_PART if ticket.durable else 1
         wait_s, holder, unit, most = max(
-            (self._minute(holder, unit, now).wait_s(amounts[unit], most, now), holder, unit, most)
+            (
+                self._minute(holder, unit, now).wait_s(amounts[unit], ceil(part * most), now),
+                holder,
+                unit,
+                most,
+            )
             for holder, unit, most in limited
         )
         if wait_s:

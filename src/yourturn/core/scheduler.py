@@ -198,6 +198,9 @@ class Scheduler:
         elif ticket.state is State.RUNNING:
             ticket.moved, ticket.promise = ticket.moved or not ticket.aborted, None
             ticket.deadline_at += ticket.ran_s(now)  # It did start in time.
+            if ticket.aborted and ticket.promoted_to:  # Or it might take back the place that it has made.
+                ticket.promoted_to, ticket.promoted_at = None, now
+                self._lobby.promotions.release(ticket)
             self.requeue(ticket, now)
 
     def settle(

@@ -56,6 +56,9 @@ class Dispatcher:
         """Any ticket that is shed to make room hears of it at the next tick."""
         self.scheduler.hold_bytes(user, size, self.now(), so_far)
 
+    def release_bytes(self, user: str, size: int) -> None:
+        self.scheduler.release_bytes(user, size)
+
     def boost(self, ticket: Ticket) -> None:
         self.scheduler.boost(ticket, self.now())
         self.advance()

@@ -17,7 +17,8 @@ from yourturn.core.rules import Rules
 from yourturn.core.ticket import Ticket, Work
 from yourturn.gateway.caller import Caller
 from yourturn.gateway.dispatcher import Dispatcher
-from yourturn.gateway.intake import PARSE_INLINE, Inbound, Sender, receive
+from yourturn.gateway.durable.uploads import Uploads
+from yourturn.gateway.intake import PARSE_INLINE, ByteLimit, Inbound, Sender, receive
 from yourturn.gateway.live import LiveRelay
 from yourturn.gateway.lookups import ask_all, ask_one
 from yourturn.gateway.merge.keys import mergeable
@@ -46,6 +47,7 @@ class Gateway:
         self.watches: dict[str, Watch] = {}
         self._retiring: set[asyncio.Task[None]] = set()
         self._stopping = False
+        self._uploads = Uploads(self.scheduler)
         self.schedules: list[str] = []  # Those in force.
         self.on_rules: Callable[[Rules], None] = lambda _: None  # At each reload, and as schedules turn.
         self._drained = set(drained)
@@ -145,8 +147,10 @@ class Gateway:
         self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender
     ) -> web.StreamResponse:
         wishes = read_wishes(request.headers, self.scheduler.rules)
-        inbound = await receive(request, endpoint, sender, self._settings.requests, self.dispatcher)
-        route = await self.route(inbound.work, sender)
+        limit: ByteLimit = self._uploads if wishes.durable else self.dispatcher
+        marked = len(self.scheduler.backends) > 1 and not wishes.durable
+        inbound = await receive(request, endpoint, sender, self._settings.requests, limit, marked=marked)
+        route = await self.route(inbound.work, sender, limit)
         if self._may_merge(route):
             small = len(inbound.raw) <= PARSE_INLINE
             inbound.work = mergeable(inbound) if small else await asyncio.to_thread(mergeable, inbound)
@@ -162,17 +166,17 @@ class Gateway:
         )
         return caller.response
 
-    async def route(self, work: Work, sender: Sender) -> Route:
+    async def route(self, work: Work, sender: Sender, limit: ByteLimit | None = None) -> Route:
         """A model may have been pulled a moment ago, so ask the backends again before refusing it."""
-        user = sender.identify()[0]
+        user, limit = sender.identify()[0], limit or self.dispatcher
         try:
             return self.scheduler.route(work)
         except NotFound:
-            self.dispatcher.hold_bytes(user, work.size_bytes)
+            limit.hold_bytes(user, work.size_bytes)
         try:
             await _briefly(watch.look_again() for watch in self.watches.values())
         finally:
-            self.scheduler.release_bytes(user, work.size_bytes)
+            limit.release_bytes(user, work.size_bytes)
         return self.scheduler.route(work)
 
     def _may_merge(self, route: Route) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 from aiohttp import web
@@ -12,7 +12,6 @@ from aiohttp.http_exceptions import HttpProcessingError
 from yourturn.config.settings import RequestSettings
 from yourturn.core.ticket import Work
 from yourturn.gateway.body import Body, parse_body
-from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.headers import to_engine
 from yourturn.gateway.prefix import marks
 from yourturn.gateway.routes import Endpoint
@@ -111,32 +110,41 @@ class Inbound:
         return self.endpoint.path_for(model) + (f"?{self._query}" if self._query else ""), headers, content
 
 
+class ByteLimit(Protocol):
+    def hold_bytes(self, user: str, size: int, so_far: int = 0) -> None:
+        """May raise Refused."""
+
+    def release_bytes(self, user: str, size: int) -> None: ...
+
+
 async def receive(
     request: web.BaseRequest,
     endpoint: Endpoint,
     sender: Sender,
     settings: RequestSettings,
-    dispatcher: Dispatcher,
+    limit: ByteLimit,
+    *,
+    marked: bool = False,
 ) -> Inbound:
-    """Read and parse a request. Its bytes count against the line's until this returns."""
+    """Read and parse a request. Its bytes count against the limit until this returns."""
     chunks: list[bytes] = []
-    user, scheduler = sender.identify()[0], dispatcher.scheduler
+    user = sender.identify()[0]
 
     def keep(chunk: bytes, so_far: int) -> None:
-        dispatcher.hold_bytes(user, len(chunk), so_far)
+        limit.hold_bytes(user, len(chunk), so_far)
         chunks.append(chunk)
 
     def parse() -> Inbound:
         needs_json = endpoint.dialect.needs_json and request.method == "POST"
         body = parse_body(b"".join(chunks), request.headers, needs_json=needs_json)
         head = Head(request.method, request.rel_url.raw_query_string, request.headers)
-        return Inbound(head, endpoint, sender, body, marked=len(scheduler.backends) > 1)
+        return Inbound(head, endpoint, sender, body, marked=marked)
 
     try:
         size = await _upload(request, settings, keep)
         return parse() if size <= PARSE_INLINE else await asyncio.to_thread(parse)
     finally:
-        scheduler.release_bytes(user, sum(map(len, chunks)))
+        limit.release_bytes(user, sum(map(len, chunks)))
 
 
 async def _upload(

@@ -90,6 +90,13 @@ class Relay:
     def _engine_failed(self, error: UpstreamError) -> None:
         self._settle(State.FAILED, Reason(Code.ENGINE_FAILED, f"The engine did not finish: {error}."))
 
+    def _bears_overload(self) -> bool:
+        return self._overloads < _MOST_OVERLOADS
+
+    def _overloaded(self, status: int) -> None:
+        self._overloads += 1
+        self._requeue(overloaded=True)
+
     def _reply_begins(self) -> None: ...
 
     async def _send(self, watch: Watch) -> None:
@@ -113,9 +120,8 @@ class Relay:
             start, whole = (
                 await reply.read_up_to(_MOST_HELD) if is_json or reply.status >= 300 else (b"", False)
             )
-            if is_json and reply.status in adapter.overload_statuses and self._overloads < _MOST_OVERLOADS:
-                self._overloads += 1
-                self._requeue(overloaded=True)
+            if is_json and reply.status in adapter.overload_statuses and self._bears_overload():
+                self._overloaded(reply.status)
             elif hide_usage and reply.status in (400, 422) and b"stream_options" in start:
                 self._usage_rejected = True
                 self._requeue()

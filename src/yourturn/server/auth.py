@@ -8,6 +8,7 @@ from aiohttp import web
 
 from yourturn.config.settings import Settings
 from yourturn.core.ticket import Ticket
+from yourturn.gateway.durable.records import key_of
 from yourturn.gateway.headers import read_header
 from yourturn.gateway.intake import Sender
 from yourturn.server.access import is_relayed
@@ -46,13 +47,18 @@ class Principal:
 
     def owns(self, ticket: Ticket) -> bool:
         """A name that open mode merely trusts owns nothing. There, knowing a ticket's id is the right."""
-        if self.admin or not (self.has_key or self.is_peer):
-            return self.admin
-        return self.sender.account in (ticket.user, ticket.submitter)
+        return self._owns(ticket.user, ticket.end_user, ticket.submitter)
 
     def owns_stored(self, row: Stored) -> bool:
-        known = self.has_key or self.is_peer
-        return self.admin or (known and self.sender.account in (row.user_name, row.submitter))
+        return self._owns(row.user_name, key_of(row.queue).end_user, row.submitter)
+
+    def _owns(self, user: str, end_user: str | None, submitter: str | None) -> bool:
+        """A key that names someone acts for that one alone."""
+        if self.admin or not (self.has_key or self.is_peer):
+            return self.admin
+        if self.sender.named and self.sender.identify() != (user, end_user):
+            return False
+        return self.sender.account in (user, submitter)
 
     @property
     def whose_jobs(self) -> Whose | None:

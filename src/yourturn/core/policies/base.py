@@ -4,6 +4,7 @@ import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import ClassVar, NamedTuple
 
 from yourturn.core.policies.account import Account, Entry, Rank
@@ -127,6 +128,12 @@ class Policy(ABC):
     def in_order(self, groups: Collection[Group], shut: Container[str] = ()) -> Iterator[Ticket]:
         """As they would go if each started. An account is passed over as soon as it is in `shut`."""
         return (ticket for _, ticket in self._walk(self._root, groups, shut))
+
+    def held_back(self, tiers: Container[str]) -> Iterator[Ticket]:
+        """The first of each account that is paused, among tickets whose own tier is one of these."""
+        for account in self._paused.values():
+            groups = [group for group in account.queues if group.tier in tiers]
+            yield from islice((ticket for _, ticket in self._walk(account, groups, ())), 1)
 
     def everything(self, groups: Collection[Group]) -> Ahead:
         whole = [(self._root, 1.0)] if self._root.waiting else []

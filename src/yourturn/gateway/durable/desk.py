@@ -10,7 +10,7 @@ from aiohttp import web
 
 from yourturn.gateway.caller import refusal_response
 from yourturn.gateway.durable.queue import DurableQueue
-from yourturn.gateway.durable.records import Draft, draft, facts_of, key_of, reply_head
+from yourturn.gateway.durable.records import Draft, draft, facts_of, key_of, reply_head, ticket_of
 from yourturn.gateway.durable.views import Views
 from yourturn.gateway.intake import Inbound
 from yourturn.gateway.routes import dialect_at
@@ -69,6 +69,8 @@ class Desk:
     def boost(self, row: Stored) -> None:
         """It goes straight to the line. A restart takes the boost away."""
         if not row.outcome and (queue := self.queue.backlog.queues.get(key_of(row.queue))):
+            scheduler = self._gateway.scheduler
+            scheduler.credits.check(ticket_of(row, scheduler.rules), scheduler.rules, self.queue.now())
             self.queue.hand.bring(queue, row)
         if not (held := self.queue.hand.held.get(row.number)):
             raise Refused(Code.CANNOT_BOOST, "Only a ticket that waits in the line can be boosted.")

@@ -15,10 +15,12 @@ from yourturn.store.durable import Stored
 from yourturn.store.writer import Writer
 from yourturn.types.errors import NotFound, Refused
 from yourturn.types.reasons import Code, Reason
+from yourturn.types.tickets import State
 
 # A ticket that the line ends for one of these goes back to the store, and its queue rests.
-_PASSING = (Code.RATE_LIMIT, Code.UNKNOWN_MODEL, Code.STORAGE_FULL, Code.SHUTTING_DOWN)
+_PASSING = (Code.RATE_LIMIT, Code.UNKNOWN_MODEL, Code.STORAGE_FULL, Code.SHUTTING_DOWN, Code.ENGINE_BUSY)
 _REST_S = 1.0
+_MOST_DOUBLINGS = 6
 _ROWS_A_ROUND = 96
 
 
@@ -112,6 +114,8 @@ class Hand:
     def _changed(self, held: Held) -> None:
         ticket = held.ticket
         self._left_front(held)
+        if ticket.state is State.DONE:
+            held.queue.setbacks = 0
         if ticket.reason and ticket.reason.code in _PASSING and self.held.get(held.row.number) is held:
             self._put_back(held, ticket.reason)
         if held.listener:
@@ -124,8 +128,12 @@ class Hand:
         self._stirred.set()
 
     def _put_back(self, held: Held, reason: Reason) -> None:
-        self._rest(held.queue, reason, held.ticket.retry_after_s or _REST_S)
-        held.queue.read = min(held.queue.read, held.row.turn - 1)
+        queue, rest_s = held.queue, held.ticket.retry_after_s or _REST_S
+        if reason.code == Code.ENGINE_BUSY and not queue.resting:
+            rest_s *= 2 ** min(queue.setbacks, _MOST_DOUBLINGS)
+            queue.setbacks += 1
+        self._rest(queue, reason, rest_s)
+        queue.read = min(queue.read, held.row.turn - 1)
         self.release(held)
 
     def _rest(self, queue: Queue, reason: Reason, seconds: float) -> None:

@@ -49,6 +49,7 @@ class DurableQueue:
         self._latest = 0
         self._awaited: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
         self._unsaved: dict[Held, Reason] = {}  # Results that the store has refused.
+        self._failures: dict[int, int] = {}  # They outlast a request's going back to the store.
         self._closing = False
         self._tasks, self._loops = Tasks(), Tasks()
 
@@ -160,11 +161,12 @@ class DurableQueue:
             return None
         settings = self.settings()
         request = Request(facts_of(held.row).path, payload, settings)
-        relay = DurableRelay(
-            held.ticket, request, await request.inbound(), self.gateway, settings.durable.max_reply
-        )
+        most, failures = settings.durable.max_reply, self._failures.get(held.row.number, 0)
+        relay = DurableRelay(held.ticket, request, await request.inbound(), self.gateway, most, failures)
         held.listener = relay.on_change
         await relay.follow()
+        if relay.failures:
+            self._failures[held.row.number] = relay.failures
         return relay.reply
 
     async def _stop(self, rows: Sequence[Stored], state: State, reason: Reason) -> None:
@@ -187,6 +189,7 @@ class DurableQueue:
             self.hand.release(held)
             if not held.ticket.ended:  # It was brought to the line while it was being cancelled.
                 self.gateway.dispatcher.settle(held.ticket, State.CANCELLED, ticket.reason)
+        self._failures.pop(row.number, None)
         if was:
             self.backlog.remove(self.backlog.queues[key_of(row.queue)])
             self.quota.add(row.user_name, row.size - was.size)

@@ -25,6 +25,7 @@ from yourturn.types.tickets import State
 from yourturn.types.units import show_size
 
 _RETRIES = 2
+_TOO_MANY = 429
 _GATEWAY_ERRORS = (502, 503, 504)
 _NOT_KEPT = ("date", "server")
 _STREAM_OVERHEAD = 50  # A stream that is gathered may be this many times its reply.
@@ -49,8 +50,7 @@ class Recorder:
 
     def add(self, data: bytes) -> None:
         self._body += data
-        if len(self._body) > self._most * (_STREAM_OVERHEAD if self._gathers else 1):
-            raise Refused(Code.TOO_LARGE, f"The reply is over {show_size(self._most)} (durable.max_reply).")
+        self._check(len(self._body) / (_STREAM_OVERHEAD if self._gathers else 1))
 
     def payload(self) -> Payload:
         assert self._head
@@ -62,7 +62,12 @@ class Recorder:
                 raise UpstreamError("its stream could not be read") from None
             headers = [pair for pair in head.headers if pair[0].lower() != "content-type"]
             head = ReplyHead(status, [*headers, ("Content-Type", "application/json; charset=utf-8")])
+        self._check(len(body))
         return Payload(to_json(head), body)
+
+    def _check(self, size: float) -> None:
+        if size > self._most:
+            raise Refused(Code.TOO_LARGE, f"The reply is over {show_size(self._most)} (durable.max_reply).")
 
 
 class Request:
@@ -92,12 +97,12 @@ class DurableRelay(Relay):
     _caller: Recorder
 
     def __init__(
-        self, ticket: Ticket, request: Request, inbound: Inbound, gateway: Gateway, most: int
+        self, ticket: Ticket, request: Request, inbound: Inbound, gateway: Gateway, most: int, failures: int
     ) -> None:
         super().__init__(ticket, inbound, Recorder(most), gateway.dispatcher, gateway.watches)
         self.reply: Payload | None = None  # The engine's last word, if it had one.
         self._request, self._plain, self._most = request, inbound, most
-        self._failures = 0
+        self.failures = failures  # Of the engine, with this request.
 
     async def _send(self, watch: Watch) -> None:
         ticket, self._inbound = self._ticket, self._plain
@@ -111,9 +116,28 @@ class DurableRelay(Relay):
             self._settle(State.FAILED, refusal.reason)
 
     async def _relay_body(self, reply: Reply, start: bytes, whole: bool) -> None:
-        if reply.status in _GATEWAY_ERRORS and self._failures < _RETRIES:
-            raise UpstreamError(f"it answered {reply.status}")
-        await super()._relay_body(reply, start, whole)
+        if reply.status == _TOO_MANY:
+            self._overloaded(reply.status)
+        elif reply.status in _GATEWAY_ERRORS and self.failures < _RETRIES:
+            self.failures += 1
+            self._step_back(reply.status)
+        else:
+            await super()._relay_body(reply, start, whole)
+
+    def _bears_overload(self) -> bool:
+        return True
+
+    def _overloaded(self, status: int) -> None:
+        if self._overloads < _RETRIES:
+            super()._overloaded(status)
+        else:
+            self._step_back(status)
+
+    def _step_back(self, status: int) -> None:
+        """To the store, where its queue rests. Trying again at once would use up a whole backlog."""
+        self._dispatcher.scheduler.requeue(self._ticket, self._dispatcher.now(), overloaded=True)
+        reason = Reason(Code.ENGINE_BUSY, f"The engine answered {status}, so it is tried again after a rest.")
+        self._dispatcher.settle(self._ticket, State.FAILED, reason)
 
     def _finish(self, last_bytes: bytes, failure: Reason | None) -> None:
         if not self._ticket.ended:
@@ -122,8 +146,9 @@ class DurableRelay(Relay):
         super()._finish(last_bytes, failure)
 
     def _engine_failed(self, error: UpstreamError) -> None:
-        self._failures += 1
-        if self._failures > _RETRIES:
+        self.failures += 1
+        if self.failures > _RETRIES:
             super()._engine_failed(error)
         else:
+            self._ticket.deadline_at += self._ticket.ran_s(self._dispatcher.now())  # It did start in time.
             self._requeue()

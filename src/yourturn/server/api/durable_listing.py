@@ -19,7 +19,7 @@ class DurableListing:
     """The store takes running requests for waiting ones. Those in the line are all in memory."""
 
     def __init__(self, desk: Desk, who: Principal, search: Search) -> None:
-        self._queue, self._search = desk.queue, search
+        self._queue, self._who, self._search = desk.queue, who, search
         owner = None if who.admin or (who.open_mode and not search.name) else who.sender.account
         self._filter = Filter((), search.user, owner, named=bool(search.name))
 
@@ -75,5 +75,6 @@ class DurableListing:
             self._state(row) in self._search.states
             and self._filter.user in (None, row.user_name)
             and self._filter.owner in (None, row.user_name, row.submitter)
+            and (self._who.open_mode or self._who.owns_stored(row))
             and self._search.names(row.name)
         )
