@@ -201,3 +201,36 @@ def test_a_bundle_leaves_a_stalled_replica_and_runs_together_on_another():
     bench.advance()
     assert list(tickets[0].bundle.members) == tickets and tickets[0].backend != stalled.url
     assert stalled.window.in_flight == 0
+
+
+@pytest.mark.parametrize("fault", [Fault.UNSPLITTABLE, Fault.REFUSED])
+@pytest.mark.parametrize("spoiler", ["a", "e", "z"])
+def test_an_input_that_works_only_alone_does_not_end_merging_for_the_rest(fault, spoiler):
+    bench = Merging(size=8)
+    bad = bench.embed(spoiler)
+    for user in "bcdfghi":
+        bench.embed(user)
+    while bench.scheduler.open:
+        bench.advance(DELAY)
+        if bad in (members := bench.requests[0]) and bad.bundle:
+            bench.scheduler.split(bad.bundle, fault, bench.now)
+        else:
+            bench.answer(members)
+    for user in [spoiler, *"pqrs", spoiler, *"tuvw"]:
+        bench.embed(user)
+    assert sorted(bench.drain()) == [1, 1, 8]
+
+
+def test_a_model_whose_replies_never_split_is_soon_sent_no_batches():
+    bench = Merging(size=8)
+    for users, wasted in (("aaabbcde", True), ("stuvwxyz", False)):
+        before = bench.backend.sizes.splits
+        for user in users:
+            bench.embed(user)
+        while bench.scheduler.open:
+            bench.advance(DELAY)
+            if bundle := bench.requests[0][0].bundle:
+                bench.scheduler.split(bundle, Fault.UNSPLITTABLE, bench.now)
+            else:
+                bench.answer(bench.requests[0])
+        assert (bench.backend.sizes.splits > before) == wasted

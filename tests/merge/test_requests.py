@@ -1,6 +1,8 @@
 """Merged requests, through a server."""
 
 import asyncio
+import json
+import math
 
 import pytest
 
@@ -99,12 +101,14 @@ async def test_the_first_may_leave_and_the_engine_is_stopped_when_all_have(serve
 @pytest.mark.parametrize("remembered", [True, False], ids=["it cannot be split", "the engine dies"])
 async def test_each_goes_alone_when(serve, engine, remembered):
     gateway = await serve(1, backend=ONLY_WHEN_FULL)
-    pending, seen = await embed(gateway, "a", "b", "c"), await engine.next()
+    pending = [await gateway.queue({"model": "m", "input": text}, EMBED) for text in "abc"]
+    seen = await engine.next()
     await seen.reply({"data": [{"index": 0, "embedding": "abc"}]}) if remembered else seen.die()
     for _ in pending:
         await answer(await engine.next())
     assert [await vectors(each) for each in pending] == [[(0, text)] for text in "abc"]
-    await embed(gateway, "d", "e", "f")
+    for text in "def":
+        await gateway.queue({"model": "m", "input": text}, EMBED)
     assert inputs(await engine.next()) == (["d"] if remembered else ["d", "e", "f"])
 
 
@@ -133,3 +137,24 @@ async def test_tensors_that_an_overloaded_engine_turns_away_go_again_together(se
     seen = await triton.next()
     await seen.reply({"model_name": "m", "outputs": seen.json["inputs"]})
     assert [(await (await each).json())["outputs"] for each in pending] == [[tensor] for tensor in tensors]
+
+
+async def test_a_nan_in_one_reply_leaves_merging_on_for_others(serve, new_engine):
+    triton = await new_engine(models=())
+    triton.pages |= {"/v2/repository/index": [{"name": "m", "state": "READY"}], "/v2/health/ready": {}}
+    backend = {"url": triton.url, "engine": "triton", "merge": {"max_size": 2, "max_delay": "1m"}}
+    gateway = await serve(backends=[backend])
+
+    async def infer(user, number):
+        tensor = {"name": "x", "datatype": "FP32", "shape": [1], "data": [number]}
+        return await gateway.queue({"inputs": [tensor]}, "/v2/models/m/infer", headers={"X-User": user})
+
+    pending = [await infer("ann", -1), await infer("ann", 1)]
+    for _ in range(3):
+        (tensor,) = (seen := await triton.next()).json["inputs"]
+        roots = [number if number > 0 else math.nan for number in tensor["data"]]
+        reply = {"model_name": "m", "outputs": [tensor | {"data": roots}]}
+        await seen.end(json.dumps(reply).encode(), "application/json")
+    assert [b"NaN" in await (await each).read() for each in pending] == [True, False]
+    await infer("bob", 2), await infer("cy", 3)
+    assert (await triton.next()).json["inputs"][0]["data"] == [2, 3]

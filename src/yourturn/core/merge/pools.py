@@ -52,10 +52,11 @@ class Pools:
         merging = [rules for backend in line.route.backends if (rules := backend.window.rules.merge)]
         if not merging:
             return
-        key = line, work.merge_key, ticket.standing, ticket.group, ticket.durable, ticket.cohort
+        most = self.faults.most_items(ticket, min(rules.max_size for rules in merging))
+        key = line, work.merge_key, ticket.standing, ticket.group, ticket.durable, ticket.cohort, most
         pool = self.pool_of[ticket] = self._pools.get(key) or self._pools.setdefault(key, Pool(key))
         due_at = (now if ticket.durable else ticket.arrived_at) + min(rules.max_delay_s for rules in merging)
-        pool.full_at = self.faults.most_items(ticket, min(rules.max_size for rules in merging))
+        pool.full_at = most
         pool.tickets[ticket] = due_at = min(due_at, ticket.deadline_at - _DEADLINE_MARGIN_S)
         pool.items += work.items
         pool.size_bytes += work.size_bytes
@@ -110,7 +111,8 @@ class Pools:
         pool, merge = self.pool_of.get(first), backend.window.rules.merge
         if not (pool and merge):
             return [first]
-        items, size_bytes = self.faults.most_items(first, merge.max_size), MOST_BYTES
+        most = self.faults.most_items(first, merge.max_size)
+        items, size_bytes = most, MOST_BYTES
         members: dict[Ticket, None] = {}
         starting: Counter[Holder] = Counter()
         shut: set[str] = set()
@@ -123,6 +125,7 @@ class Pools:
                 or line.changed_lane(ticket)
                 or (ticket.moved and backend.health.ejections)
                 or not self.faults.may_share(first, ticket)
+                or self.faults.most_items(ticket, most) < most
             ):
                 continue
             if limit := self._ledger.at_running_limit(ticket, line.rules, starting):
@@ -133,6 +136,7 @@ class Pools:
             items, size_bytes = items - work.items, size_bytes - work.size_bytes
             if items <= 0:
                 break
+        self.faults.sent(members)
         backend.sizes.add(list(members), merge.max_size)
         return list(members)
 

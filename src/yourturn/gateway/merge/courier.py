@@ -75,7 +75,7 @@ class Courier:
             watch.doubt()
             self._split(Fault.BROKEN)
         except Exception:
-            log.exception("A merged request failed. Its members go alone.")
+            log.exception("A merged request failed. Its members run again.")
             self._split(Fault.UNSPLITTABLE)
 
     async def _exchange(self, seats: list[_Seat]) -> None:
@@ -105,7 +105,7 @@ class Courier:
             try:
                 parts = await _work(partial(form.split, content, requests), len(content) + len(body))
             except (ValueError, RecursionError):  # The error may quote the reply, so it is not logged.
-                log.warning("A reply of %s cannot be split. Such requests go alone.", watch.settings.url)
+                log.warning("A reply of %s cannot be split. Its requests run again.", watch.settings.url)
                 self._split(Fault.UNSPLITTABLE)
                 return
             for seat, part in zip(seats, parts, strict=True):
