@@ -148,3 +148,17 @@ async def test_it_goes_on_from_any_step_after_a_restart(serve, engine, stock, st
     async for file in client.files.list():
         await client.files.delete(file.id)
     assert gateway.server.durable.quota.used == {}
+
+
+@pytest.mark.parametrize(("code", "status"), [("batch_cancelled", 499), ("batch_expired", 503)])
+async def test_the_result_of_a_line_that_was_cut_short(serve, engine, stock, monkeypatch, code, status):
+    monkeypatch.setattr(collector.Collector, "step", lambda *_: asyncio.Event().wait())  # Its ticket stays.
+    gateway = await serve(1)
+    client = stock(gateway)
+    batch = await client.start(jsonl(1), completion_window="24h" if status == 499 else "400ms")
+    await engine.next()
+    (ticket,) = [found async for found in gateway.admin.tickets()]
+    if status == 499:
+        await client.batches.cancel(batch.id)
+    result = await gateway.admin.result(ticket.id)
+    assert (result.status, result.json()["error"]["code"]) == (status, code)

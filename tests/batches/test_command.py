@@ -10,6 +10,7 @@ from tests.cli.conftest import yourturn  # noqa: F401
 from tests.support.engine import COMPLETION
 from tests.support.gateway import CHAT, chat
 from yourturn import Client
+from yourturn.types.errors import ConfigError
 
 
 @pytest.fixture
@@ -64,3 +65,47 @@ async def test_the_clients_submit_a_request_and_a_file(serve, engine, folder):
     file = await client.upload(path)
     assert (file.filename, [found async for found in client.files()]) == (path.name, [file])
     assert (await client.wait_batch((await client.create_batch(file.id)).id)).endpoint == CHAT
+
+
+@pytest.mark.parametrize("most_waiting", [1000, 1], ids=["its lines are queued", "they are in the file"])
+async def test_a_batch_whose_results_fill_the_quota_says_so_and_its_advice_works(
+    serve, engine, batch, folder, most_waiting
+):
+    gateway = await serve(1, durable={"quota": "200K", "max_waiting": most_waiting})
+    (folder / "in.jsonl").write_bytes(jsonl(80))
+    batch_id = (await batch("in.jsonl --detach")).out.strip()
+    await (await engine.next()).reply(COMPLETION | {"note": "x" * 300_000})
+    engine.automatic = True
+    async with asyncio.timeout(20):
+        while not (found := await gateway.admin.batch(batch_id)).paused:
+            pass
+    assert f"--cancel {batch_id}" in found.waiting.reason.message and found.waiting.eta_s is None
+    assert "paused" in (listed := await batch("--list")).out and "durable.quota" in listed.err
+    assert "has not ended" in (await batch(f"--delete {batch_id}")).err
+    await batch(f"--cancel {batch_id}")
+    assert (await batch("in.jsonl")).code == 125
+    assert len((folder / "in.out.jsonl").read_text().splitlines()) == found.request_counts.completed
+    assert [(await batch(f"--delete {batch_id}")).code for _ in "12"] == [0, 0]
+    await gateway.server.batches.sweep()
+    assert gateway.server.durable.quota.used == {}
+
+
+async def test_a_file_that_is_turned_away_is_told_why_and_leaves_nothing_stored(serve, batch, folder):
+    gateway = await serve(durable={"quota": "1M"})
+    for words in (".", "settings.yaml -o ."):
+        assert "not a regular file" in (await batch(words)).err
+    for size, cause in ((0, "in.jsonl is empty"), (2 << 20, "with the 0 B that"), (600_000, "durable.quota")):
+        (folder / "in.jsonl").write_bytes(b"x" * size)
+        assert (refused := await batch("in.jsonl")).code == 2 and cause in refused.err
+        await gateway.server.batches.sweep()
+    assert gateway.server.durable.quota.used == {}
+
+
+async def test_the_clients_say_why_a_batch_has_nothing_to_download(serve, folder):
+    client = (await serve()).admin
+    (folder / "in.jsonl").write_bytes(jsonl(1))
+    found = await client.create_batch((await client.upload(folder / "in.jsonl")).id)
+    with pytest.raises(TimeoutError, match=f"Batch {found.id}"):
+        await client.wait_batch(found.id, timeout=0)
+    with pytest.raises(ConfigError, match="only if it ended"):
+        await anext(client.download(found.output_file_id))

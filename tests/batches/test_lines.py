@@ -1,5 +1,7 @@
 """JSON Lines as people save it, and its mistakes."""
 
+import gzip
+
 import pytest
 
 from tests.batches.conftest import ids, jsonl, line
@@ -55,3 +57,30 @@ async def test_limits(serve, stock, monkeypatch, content, error):
     assert [(e.code, e.line) for e in (await client.ended(await client.start(content))).errors.data] == [
         error
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-be"])
+async def test_blank_lines_are_counted_but_take_no_steps(serve, stock, monkeypatch, encoding):
+    steps, step = [], check.Check.step
+    monkeypatch.setattr(check.Check, "step", lambda self: steps.append(1) or step(self))
+    client, gap = stock(await serve()), "\n\r\n \t\n\xa0\n" * 500
+    content = gap + gap.join(line(f"r{number % 30}") for number in range(31)) + gap
+    batch = await client.ended(await client.start(content.encode(encoding)))
+    assert [(e.code, e.line) for e in batch.errors.data] == [("duplicate_custom_id", 31 * 2000 + 1)]
+    assert len(steps) <= 3
+
+
+async def test_a_line_is_too_long_wherever_it_stands(serve, stock):
+    client = stock(await serve(requests={"max_body": "1K"}))
+    batch = await client.ended(await client.start(f"{line('a')}\n\n{line('b', chat('x' * 2000))}\n".encode()))
+    assert [(e.code, e.line) for e in batch.errors.data] == [("too_large", 3)]
+
+
+async def test_a_file_of_another_kind_is_one_error_that_names_it(serve, stock):
+    client = stock(await serve())
+    for content, kind in (
+        (f"[\n{line('a')},\n{line('b')}\n]".encode(), "array"),
+        (gzip.compress(jsonl(9)), "gzip"),
+    ):
+        (error,) = (await client.ended(await client.start(content))).errors.data
+        assert kind in error.message

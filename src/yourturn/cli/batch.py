@@ -13,7 +13,7 @@ from yourturn.cli.options import Json, StateFolder, option
 from yourturn.cli.render import plain, print_json, print_table, tell, warn
 from yourturn.client import Client
 from yourturn.types.batches import Batch, BatchStatus
-from yourturn.types.errors import ConfigError, NotFound
+from yourturn.types.errors import ConfigError, NotFound, Refused
 
 _BAD_FILE, _SOME_FAILED, _CUT_SHORT = 2, 3, 125
 
@@ -31,6 +31,9 @@ def batch(
     listing: Annotated[bool, typer.Option("--list", help="List your batches.")] = False,
     everyones: Annotated[bool, typer.Option("--all", help="List everyone's. For admins.")] = False,
     cancel: Annotated[str | None, option("cancel", "ID", "Cancel a batch. Its results are kept.")] = None,
+    delete: Annotated[
+        str | None, option("delete", "ID", "Delete an ended batch's results from the server.")
+    ] = None,
     as_json: Json = False,
     state_dir: StateFolder = None,
 ) -> None:
@@ -38,8 +41,8 @@ def batch(
 
     Exits 2 for a bad file, 3 if some lines failed, and 125 if it was cancelled or expired.
     """
-    if sum(map(bool, (file, listing or everyones, cancel))) != 1:
-        raise typer.BadParameter("give one of FILE.jsonl, --list and --cancel ID.")
+    if sum(map(bool, (file, listing or everyones, cancel, delete))) != 1:
+        raise typer.BadParameter("give one of FILE.jsonl, --list, --cancel ID and --delete ID.")
     if file:
         try:
             file.stat()
@@ -49,11 +52,23 @@ def batch(
         except OSError as error:
             raise ConfigError(f"Cannot use {error.filename or 'the output'}: {error.strerror}.") from None
     with Client(state_dir=state_dir) as client:
-        found = [client.cancel_batch(cancel)] if cancel else list(client.batches(everyones=everyones))
+        one = client.cancel_batch(cancel) if cancel else _delete(client, delete) if delete else None
+        found = [one] if one else list(client.batches(everyones=everyones))
     if as_json:
-        print_json(found[0] if cancel else found)
+        print_json(one or found)
     else:
         print_table(["ID", "USER", "STATUS", "DONE", "FAILED", "TOTAL", "FILE"], map(_row, found))
+        if paused := next(filter(None, (each.paused for each in found)), None):
+            tell(paused.message)
+
+
+def _delete(client: Client, batch_id: str) -> Batch:
+    if not (found := client.batch(batch_id)).status.ended:
+        raise ConfigError(f"The batch has not ended. To end it: yourturn batch --cancel {found.id}")
+    for file_id in filter(None, (found.output_file_id, found.error_file_id)):
+        with suppress(NotFound):
+            client.delete_file(file_id)
+    return found
 
 
 def _run(folder: Folder, state_dir: Path | None, detach: bool, again: bool, as_json: bool) -> int:
@@ -94,8 +109,11 @@ def _submit(client: Client, folder: Folder, note: Note, display: Display) -> str
     try:
         metadata = {"filename": plain(folder.source.name)}
         note.batch_id = client.create_batch(note.file_id, metadata=metadata, idempotency_key=note.file_id).id
-    except NotFound:
-        folder.forget()  # The next run uploads it again.
+    except Refused as refusal:
+        if refusal.status < 500:  # There is no batch, so the file would only take up the quota.
+            with suppress(NotFound):
+                client.delete_file(note.file_id)
+            folder.forget()  # The next run uploads it again.
         raise
     folder.save(note)
     with suppress(NotFound):
@@ -122,4 +140,5 @@ def _summary(found: Batch, folder: Folder) -> str:
 
 def _row(found: Batch) -> tuple[object, ...]:
     counts, name = found.request_counts, (found.metadata or {}).get("filename")
-    return found.id, found.user, found.status, counts.completed, counts.failed, counts.total, name
+    status = "paused" if found.paused else found.status
+    return found.id, found.user, status, counts.completed, counts.failed, counts.total, name

@@ -22,15 +22,17 @@ class Note(msgspec.Struct):
 
 class Folder:
     def __init__(self, source: Path, output: Path | None) -> None:
-        self.source, self.output = source, output or source.with_name(f"{source.stem}.out.jsonl")
-        self.errors = self.output.with_name(f"{self.output.stem.removesuffix('.out')}.errors.jsonl")
-        self._note = self.output.with_name(f".{self.output.name}.batch")
-        if source.exists() and not source.is_file():
+        if not source.is_file():
             raise ConfigError(f"{source} is not a regular file. Save the requests as one.")
-        if source.resolve() in (self.output.resolve(), self.errors.resolve()):
-            raise ConfigError(f"The results would overwrite {source}. Choose another --output.")
+        if not source.stat().st_size:
+            raise ConfigError(f"{source} is empty.")
+        self.source, self.output = source, output or source.with_name(f"{source.stem}.out.jsonl")
         if self.output.exists() and not self.output.is_file():
             raise ConfigError(f"{self.output} is not a regular file. Choose another --output.")
+        self.errors = self.output.with_name(f"{self.output.stem.removesuffix('.out')}.errors.jsonl")
+        self._note = self.output.with_name(f".{self.output.name}.batch")
+        if source.resolve() in (self.output.resolve(), self.errors.resolve()):
+            raise ConfigError(f"The results would overwrite {source}. Choose another --output.")
         if not self.output.parent.is_dir():
             raise ConfigError(f"There is no folder {self.output.parent}.")
 

@@ -23,6 +23,7 @@ class Display:
         self._task = self._bar.add_task("", total=None) if self._bar else None
         self._samples: deque[tuple[float, int]] = deque(maxlen=_SAMPLES)
         self._stage, self._logged_at = "", 0.0
+        self._told_of_pause = False
 
     def __enter__(self) -> Self:
         if self._bar:
@@ -38,6 +39,13 @@ class Display:
         ended = counts.completed + counts.failed
         words = [f"{ended:,} of {counts.total:,}"] * bool(counts.total)
         words += [f"{counts.failed:,} failed"] * bool(counts.failed)
+        if batch.paused:
+            self._samples.clear()
+            if not self._told_of_pause:  # It is too long for the bar.
+                tell(batch.paused.message)
+            self._told_of_pause = True
+            self.show("paused", ", ".join([*words, "no room in durable.quota"]), ended, counts.total)
+            return
         if batch.status is BatchStatus.IN_PROGRESS and (left_s := self._left_s(ended, counts.total)):
             words.append(f"about {show_duration(left_s)} left")
         if waiting:

@@ -154,7 +154,7 @@ class AsyncClient:
     async def wait_batch(
         self, batch_id: str, *, timeout: float | None = None, on_news: Callable[[Batch], object] | None = None
     ) -> Batch:
-        patience, deadline = Patience(self._patience_s, self._on_outage), Deadline(batch_id, timeout)
+        patience, deadline = Patience(self._patience_s, self._on_outage), Deadline(batch_id, timeout, "Batch")
         while True:
             try:
                 batch = await self._wire.make(batch_calls.batch(batch_id, min(1, deadline.next_s())))

@@ -72,6 +72,8 @@ def files() -> Call[ListPage[File]]:
 
 
 def file(file_id: str) -> Call[File]:
+    if not file_id:
+        raise ConfigError("No file id was given. A batch has an output only if it ended with a line done.")
     return Call("GET", f"/files/{segment(file_id)}", File, root="/v1")
 
 

@@ -44,8 +44,8 @@ class Patience:
 class Deadline:
     """How long each call of a wait may block."""
 
-    def __init__(self, ticket_id: str, timeout_s: float | None) -> None:
-        self._ticket_id, self._timeout_s = ticket_id, timeout_s
+    def __init__(self, awaited: str, timeout_s: float | None, kind: str = "Ticket") -> None:
+        self._awaited, self._timeout_s = f"{kind} {awaited}", timeout_s
         self._at = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
 
     def next_s(self) -> int:
@@ -53,7 +53,7 @@ class Deadline:
 
     def check(self) -> None:
         if time.monotonic() >= self._at:
-            raise TimeoutError(f"Ticket {self._ticket_id} has not ended after {self._timeout_s:g} s.")
+            raise TimeoutError(f"{self._awaited} has not ended after {self._timeout_s:g} s.")
 
 
 def pause(seconds: float) -> None:

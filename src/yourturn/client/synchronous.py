@@ -169,7 +169,7 @@ class Client:
         self, batch_id: str, *, timeout: float | None = None, on_news: Callable[[Batch], object] | None = None
     ) -> Batch:
         """The batch once it has ended, however it did. Until then, `on_news` gets it every second."""
-        patience, deadline = Patience(self._patience_s, self._on_outage), Deadline(batch_id, timeout)
+        patience, deadline = Patience(self._patience_s, self._on_outage), Deadline(batch_id, timeout, "Batch")
         while True:
             try:
                 batch = self._wire.make(batch_calls.batch(batch_id, min(1, deadline.next_s())))

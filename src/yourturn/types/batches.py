@@ -6,7 +6,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
-from yourturn.types.reasons import Reason
+from yourturn.types.reasons import Code, Reason
 
 T = TypeVar("T")
 
@@ -134,6 +134,12 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     cancelled_at: int | None = None
     user: str
     waiting: BatchWait | None = None
+
+    @property
+    def paused(self) -> Reason | None:
+        """Why it cannot go on until its user acts."""
+        reason = self.waiting.reason if self.waiting else None
+        return reason if reason and reason.code == Code.QUOTA else None
 
 
 class ListPage(msgspec.Struct, Generic[T], frozen=True):

@@ -51,6 +51,8 @@ class Code(StrEnum):
     USER_LIMIT = "user_limit"
     RATE_LIMIT = "rate_limit"
     QUOTA = "quota"
+    BATCH_CANCELLED = "batch_cancelled"
+    BATCH_EXPIRED = "batch_expired"
     KEY_REUSED = "idempotency_key_reused"
     CANNOT_BOOST = "cannot_boost"
     DEADLINE = "deadline"

@@ -99,7 +99,10 @@ class BatchDesk:
 
     def at_once(self, record: Record) -> Batch:
         run = self.runs.get(record.number)
-        return replace(run.record.view, request_counts=run.counts) if run else record.view
+        if not run:
+            return record.view
+        waiting = BatchWait(None, None, paused) if (paused := run.why_paused()) else None
+        return replace(run.record.view, request_counts=run.counts, waiting=waiting)
 
     async def view(self, record: Record) -> Batch:
         """With why it waits, unless its first open line is running."""
@@ -109,7 +112,10 @@ class BatchDesk:
                 waiting = BatchWait(ticket.position, ticket.eta_s, ticket.reason)
         elif run and run.hindrance:
             waiting = BatchWait(None, None, run.hindrance)
-        return replace(self.at_once(run.record if run else record), waiting=waiting)
+        if waiting and waiting.reason and waiting.reason.code == Code.QUOTA:
+            waiting = None  # A line's advice is not the batch's, which has its own once it is paused.
+        view = self.at_once(run.record if run else record)
+        return replace(view, waiting=view.waiting or waiting)
 
     async def sweep(self) -> None:
         await self.shelf.sweep()

@@ -11,11 +11,11 @@ from yourturn.store.batches import Record
 from yourturn.store.durable import Payload, Stored
 from yourturn.store.owners import new_id
 from yourturn.types.batches import BatchUsage, InputDetails, OutputDetails, RequestCounts
-from yourturn.types.reasons import Reason
+from yourturn.types.reasons import Code, Reason
 from yourturn.types.tickets import State
 
-EXPIRED = Reason("batch_expired", "The batch's completion window ended before this request did.")
-CANCELLED = Reason("batch_cancelled", "The batch was cancelled before this request ended.")
+EXPIRED = Reason(Code.BATCH_EXPIRED, "The batch's completion window ended before this request did.")
+CANCELLED = Reason(Code.BATCH_CANCELLED, "The batch was cancelled before this request ended.")
 
 
 class _Details(msgspec.Struct):

@@ -27,6 +27,7 @@ from yourturn.types.batches import BatchErrors, BatchStatus, RequestCounts
 from yourturn.types.errors import Refused
 from yourturn.types.reasons import Code, Reason
 from yourturn.types.tickets import State
+from yourturn.types.units import show_size
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,27 @@ class Run:
         stored = self.record.view.request_counts
         return RequestCounts(stored.total, self._completed, max(self._failed, stored.failed))
 
+    def why_paused(self) -> Reason | None:
+        """Only the quota stops a batch until its user acts."""
+        record, durable, counts = self.record, self._durable, self.counts
+        user = record.owner.user_name
+        if record.view.status is not BatchStatus.IN_PROGRESS:
+            return None
+        if self._open:
+            queues = (queue for key, queue in durable.backlog.queues.items() if key.batch == record.number)
+            stuck = bool(durable.quota.why_over(user)) and not any(queue.in_hand for queue in queues)
+        else:
+            stuck = record.taken < counts.total and bool(self.hindrance and self.hindrance.code == Code.QUOTA)
+        if not stuck:
+            return None
+        used, most = show_size(durable.quota.used[user]), show_size(durable.settings().durable.quota)
+        return Reason(
+            Code.QUOTA,
+            f"You have {used} stored, and {most} (durable.quota) leaves no room for this batch to go on. Its "
+            "own results stay until it ends. Delete other files or results, ask for a larger quota, or "
+            f"cancel it and collect what is done: yourturn batch --cancel {record.view.id}",
+        )
+
     def line_ended(self, row: Stored) -> None:
         self._completed += row.state == State.DONE
         self._failed += row.state != State.DONE
@@ -73,8 +95,8 @@ class Run:
         self._news.clear()
         try:
             async with turns, self._changing:
-                self.hindrance, self._cramped = None, False
-                pause_s = await self._step()
+                self._cramped = False
+                pause_s, self.hindrance = await self._step(), None
         except Refused as refusal:
             self.hindrance, pause_s = refusal.reason, _RETRY_S
         except Exception:

@@ -12,6 +12,7 @@ from yourturn.store.owners import Paging, Scope
 from yourturn.store.tasks import Tasks
 from yourturn.types.errors import NotFound, Refused
 from yourturn.types.reasons import Code
+from yourturn.types.units import show_size
 
 _SWEPT_AT_ONCE = 200
 
@@ -82,7 +83,15 @@ class Shelf:
             await self.delete(file_id)
 
     async def _append(self, file: StoredFile, data: bytes) -> None:
-        self.quota.take(file.user_name, size := growth(file, data))
+        try:
+            self.quota.take(file.user_name, size := growth(file, data))
+        except Refused as refusal:  # Its figure includes this upload, which is about to be dropped.
+            besides = self.quota.used[file.user_name] - (file.size and file.size + ROW_BYTES)
+            message = (
+                f"The file does not fit in {show_size(self.settings().durable.quota)} (durable.quota), with "
+                f"the {show_size(besides)} that you have stored. Split it, or delete other files or results."
+            )
+            raise Refused(Code.QUOTA, message, refusal.retry_after_s) from None
         try:
             await self._writer.commit(lambda db: store.append(db, file, data))
         except Refused:
