@@ -208,7 +208,7 @@ async def test_under_keys_a_result_is_its_owners_and_no_key_is_stored(serve, eng
     gateway = await serve(auth="keys")
     own, other = [(await gateway.admin.add_key(user)).key for user in "ab"]
     ticket = await gateway.submit(key=own, headers={"X-Request-Id": "mine"})
-    assert own.encode() not in gateway.state.database.read_bytes()
+    assert own.encode() not in gateway.stored_bytes()
     await (await engine.next()).reply()
     for wanted in (ticket, {"id": "mine"}):
         statuses = [

@@ -86,7 +86,7 @@ async def test_stalled_uploads_count_as_bytes_until_they_are_refused(gateway):
 @pytest.mark.parametrize(
     "path",
     [
-        *("/sleep", "/api/pull", "/api/delete", "/slots", "/v1/files", "/v2/repository/models/m/unload"),
+        *("/sleep", "/api/pull", "/api/delete", "/slots", "/v1/assistants", "/v2/repository/models/m/unload"),
         *(
             "/v1/audio/../../sleep",
             "/v1/audio/%2e%2e/%2e%2e/sleep",

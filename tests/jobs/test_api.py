@@ -267,7 +267,10 @@ async def test_an_environment_is_never_shown_logged_or_held_in_memory(lab, caplo
         replies.append(await lab.http.get(path))
     assert SECRET not in caplog.text + "".join(reply.text for reply in replies)
     files = [path for path in lab.state.path.rglob("*") if path.is_file()]
-    assert [path for path in files if SECRET.encode() in path.read_bytes()] == [lab.state.database]
+    holders = {
+        path.name: path.stat().st_mode & 0o777 for path in files if SECRET.encode() in path.read_bytes()
+    }
+    assert holders and holders.items() <= {"yourturn.db": 0o600, "yourturn.db-wal": 0o600}.items()
     assert [path.stat().st_mode & 0o777 for path in (lab.state.path, lab.state.database)] == [0o711, 0o600]
 
 
@@ -310,7 +313,7 @@ async def test_a_bad_job_is_refused_with_its_cause_and_takes_no_id(lab):
         assert response.status_code == 400 and cause in response.json()["error"]["message"], fields
     for body in (b"", b"[" * 100_000, b'{"command": ["\xff"]}', b'{"command": ["\\ud800"]}'):
         assert (await lab.http.post("/jobs", content=body)).status_code == 400
-    for path in ("?kind=x", "?state=open,", "?order=x", "?after=1-2-3", "/1?wait=soon", "/1/log?offset=-1"):
+    for path in ("?kind=x", "?state=open,", "?order=x", "?after=1-2-3-4", "/1?wait=soon", "/1/log?offset=-1"):
         assert (await lab.http.get(f"/tickets{path}")).status_code == 400, path
     assert (await lab.http.post("/jobs", content=b" " * (1 << 20) + b"{}")).status_code == 413
     assert (await refused(lab.client.drain("7"))).message.endswith("GPUs: 0.")

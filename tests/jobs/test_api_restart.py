@@ -3,7 +3,8 @@
 import asyncio
 import os
 import shutil
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 import sqlalchemy as sa
@@ -157,7 +158,8 @@ async def test_old_jobs_are_dropped_with_their_files_and_their_ids_are_not_used_
 
 
 async def test_a_database_from_a_backup_gives_out_no_id_that_has_files(lab, folder):
-    shutil.copy(lab.state.database, folder / "backup")
+    with closing(sqlite3.connect(lab.state.database)) as database:
+        database.execute("VACUUM INTO ?", [str(folder / "backup")])
     await lab.client.wait(await lab.submit())
     await lab.stop()
     shutil.copyfile(folder / "backup", lab.state.database)

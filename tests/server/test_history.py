@@ -72,7 +72,7 @@ async def test_every_ending_is_recorded_and_nothing_private_is(serve, engine):
         ("bob", 1, 0, 1, 0, None),
     ]
     assert [(r.team, r.requests, r.token_share) for r in report.teams] == [("vision", 1, 1), (None, 3, 0)]
-    stored = gateway.state.database.read_bytes()
+    stored = gateway.stored_bytes()
     for secret in ("private", "Paris", "your limit", (await first).headers["X-Queue-Ticket"]):
         assert secret.encode() not in stored
 

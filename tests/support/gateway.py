@@ -106,6 +106,10 @@ class Harness:
         writer.write(request)
         return reader, writer
 
+    def stored_bytes(self):
+        """The database and its log."""
+        return b"".join(file.read_bytes() for file in self.state.path.glob(f"{self.state.database.name}*"))
+
     async def last_ticket(self):
         return [ticket async for ticket in self.admin.tickets(state="all")][-1]
 

@@ -1,6 +1,7 @@
 """Addresses, as people type them."""
 
 import ipaddress
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -19,6 +20,12 @@ class Address(NamedTuple):
     @property
     def url(self) -> str:
         return f"http://[{self.host}]:{self.port}" if ":" in self.host else f"http://{self.host}:{self.port}"
+
+
+@cache
+def is_loopback(listen: str) -> bool:
+    """It is asked for every request."""
+    return parse_listen(listen).loopback
 
 
 def parse_listen(text: str) -> Address:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from yourturn.config.addresses import parse_base_url, parse_listen, parse_url
+from yourturn.config.addresses import is_loopback, parse_base_url, parse_listen, parse_url
 from yourturn.config.jobs import JobSettings
 from yourturn.config.resolve import Sharing
 from yourturn.config.schedule import ScheduleSettings
@@ -161,7 +161,7 @@ class Settings(Section):
 
     @property
     def auth_mode(self) -> AuthMode:
-        return self.auth or ("open" if parse_listen(self.listen).loopback else "keys")
+        return self.auth or ("open" if is_loopback(self.listen) else "keys")
 
     def active_schedules(self, at: float) -> list[str]:
         return [schedule.title for schedule in self.schedules if schedule.holds_at(at)]

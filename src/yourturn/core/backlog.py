@@ -165,7 +165,9 @@ class Rivals(NamedTuple):
 
     def before(self, own: int) -> int:
         """How many of their stored requests start before the one that is this far behind our front."""
-        counts = (stored if pace is None else min(stored, own * pace) for stored, pace in self.sample)
+        counts = [
+            stored if pace is None or stored < own * pace else own * pace for stored, pace in self.sample
+        ]
         return round(self.times * sum(counts))
 
 

@@ -77,9 +77,11 @@ class JsonBody(Body):
             raise Refused(Code.BAD_REQUEST, f"The body is not valid JSON: {error}.") from None
 
     def get(self, name: str, kind: type[T]) -> T | None:
+        if name not in self._fields:
+            return None
         try:
             return msgspec.json.decode(self._fields[name], type=kind, strict=False)
-        except (KeyError, ValueError):
+        except ValueError:
             return None
 
     def fields(self) -> dict[str, msgspec.Raw]:

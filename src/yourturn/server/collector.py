@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import psutil
 
 _OLDEST = 2
+_YOUNG = 5000
 _GROWTH, _SLACK_BYTES = 1.5, 64 << 20
 
 
@@ -37,7 +38,8 @@ def short_collections(is_crowded: Callable[[], bool]) -> Iterator[None]:
     thresholds = gc.get_threshold()
     gc.collect()
     gc.freeze()
-    gc.set_threshold(thresholds[0], thresholds[1], 1)  # Often, so that each has little to look at.
+    # The young wait longer, since a request's objects die by themselves. The old have little to look at.
+    gc.set_threshold(_YOUNG, 2, 1)
     gc.callbacks.append(after)
     try:
         yield

@@ -1,5 +1,6 @@
 """Opening a state folder: one process at a time, and at the present schema."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,8 +26,9 @@ def open_database(state: StateDir) -> Iterator[sa.Engine]:
                 state.path.chmod(0o711)
             stack.enter_context(filelock.FileLock(state.lock, timeout=0, mode=0o600, thread_local=False))
             state.database.touch(mode=0o600)
-            if state.database.stat().st_mode & 0o077:  # As after a copy. It holds jobs' environments.
-                state.database.chmod(0o600)
+            for file in state.path.glob(f"{state.database.name}*"):
+                if file.stat().st_mode & 0o077:  # As after a copy. It holds jobs' environments.
+                    file.chmod(0o600)
             engine = _sqlite(state.database)
             stack.callback(engine.dispose)
             _migrate(engine, state.database)
@@ -60,9 +62,19 @@ def _sqlite(path: Path) -> sa.Engine:
         max_overflow=0,
         hide_parameters=True,  # Errors are logged, and values may be secrets.
     )
+    # One statement for many rows. The driver gives up the GIL at each, and is slow to get it back.
+    engine.dialect.use_insertmanyvalues_wo_returning = True
+    sa.event.listen(engine, "connect", _use_log)
     # The driver would leave schema changes outside the transaction, so we begin it ourselves.
     sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     return engine
+
+
+def _use_log(connection: sqlite3.Connection, _: object) -> None:
+    """A commit is then one flush. Where the file system cannot keep such a log, SQLite stays as it was."""
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA journal_size_limit = 16777216")
+    connection.execute("PRAGMA journal_mode = WAL")
 
 
 def _migrate(engine: sa.Engine, path: Path) -> None:

@@ -8,7 +8,7 @@ from yourturn.types.reasons import Code, Reason
 from yourturn.types.units import show_size
 
 _RETRY_S = 60
-_ADVICE = "Delete results or files that you have collected."
+_ADVICE = "Delete results or files that you have collected, or cancel a batch that holds them."
 
 
 class Quota:

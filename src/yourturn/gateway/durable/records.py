@@ -2,7 +2,9 @@
 
 import hashlib
 import secrets
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -21,6 +23,15 @@ from yourturn.types.names import printable
 from yourturn.types.tickets import TicketView
 
 _OURS = ("prefer", "idempotency-key")
+
+
+def _secrets() -> Iterator[str]:
+    """Many at a time. Each call for randomness gives up the GIL, which the writer's thread is waiting for."""
+    while True:
+        yield from secrets.token_bytes(16 * 256).hex(" ", 16).split()
+
+
+_SECRETS = _secrets()
 
 
 class Facts(msgspec.Struct, omit_defaults=True):
@@ -61,7 +72,7 @@ class Draft(NamedTuple):
         ticket, facts = self.ticket, to_json(self.facts)
         return Stored(
             number,
-            secrets.token_hex(16),
+            next(_SECRETS),
             ticket.user,
             ticket.submitter or ticket.user,
             ticket.name,
@@ -83,8 +94,8 @@ def draft(inbound: Inbound, wishes: Wishes, rules: Rules, deadline_at: float) ->
     headers = [(name, value) for name, value in headers if name.lower() not in _OURS]
     headers += [(JSON_LENGTH, given[JSON_LENGTH])] if given.get(JSON_LENGTH, "").isdecimal() else []
     work = mergeable(inbound) if rules.merges else inbound.work
-    # Prefix marks mean nothing to another process.
-    work = replace(work, prefix=(), model=work.model and printable(work.model))
+    if work.prefix or (work.model and not work.model.isprintable()):  # Marks mean nothing to another process.
+        work = replace(work, prefix=(), model=work.model and printable(work.model))
     facts = Facts(work, path, wishes.max_wait_s, _digest(inbound) if wishes.idempotency_key else None)
     payload = Payload(to_json(RequestHead(method, printable(query), headers)), inbound.raw)
     ticket = new_ticket("", inbound, wishes, rules)
@@ -96,6 +107,7 @@ def to_json(value: object) -> str:
     return msgspec.json.encode(value, enc_hook=str).decode()  # Header names are a subclass of str.
 
 
+@lru_cache(4096)
 def key_of(queue: str) -> QueueKey:
     return msgspec.json.decode(queue, type=QueueKey)
 
