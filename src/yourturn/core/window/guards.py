@@ -36,25 +36,26 @@ class SpareGuard:
     """Holds spare work down while the streams of other tiers are slower than they should be.
 
     Where no target is set, that is half as slow again as they are with no spare work beside them.
-    Nothing that runs is interrupted, so the ceiling lingers for the next such stream to benefit.
+    Nothing that runs is interrupted, so the ceiling lingers for the next such stream to benefit. It does
+    not where they were slow with no spare work to blame.
     """
 
     def __init__(self) -> None:
         self.running = 0
         self._ceiling: int | None = None
+        self._blamed = False
         self._clear_gap_s = math.inf
         self._since = self._heard_at = -math.inf
         self._gaps_s = self._allowed_s = 0.0
         self._tokens = 0
 
     def holds(self, now: float) -> bool:
-        return (
-            self._ceiling is not None and self.running >= self._ceiling and now - self._heard_at < _LINGER_S
-        )
+        return self._ceiling is not None and self.running >= self._ceiling and not self._lapsed(now)
 
     def observe(self, gap_s: float, tokens: int, max_gap_s: float | None, now: float) -> None:
+        if self._lapsed(now):
+            self._ceiling, self._blamed = None, False
         if now - self._heard_at >= _LINGER_S:
-            self._ceiling = None
             self._begin(now)
         self._heard_at = now
         self._gaps_s += gap_s
@@ -67,9 +68,13 @@ class SpareGuard:
             self._clear_gap_s = min(self._gaps_s / self._tokens, self._clear_gap_s * 1.01)
         if headroom < 1:
             self._ceiling = max(1, int(self.running * min(0.9, headroom)))
+            self._blamed |= self.running > 0
         elif self._ceiling is not None and self.running >= self._ceiling:
             self._ceiling += int(self._ceiling * min(0.25, (headroom - 1) / 2)) or int(headroom > 1.1)
         self._begin(now)
+
+    def _lapsed(self, now: float) -> bool:
+        return now - self._heard_at >= (_LINGER_S if self._blamed else 2 * _PERIOD_S)
 
     def _usual_target_s(self) -> float:
         known = self._clear_gap_s < math.inf
