@@ -1,0 +1,1 @@
+"""Why work queues while GPUs look idle: sources give a snapshot, which gives findings and advice."""

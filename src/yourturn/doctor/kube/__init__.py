@@ -1,0 +1,1 @@
+"""Kubernetes: its objects, where a pod fits, and why one waits."""
