@@ -16,6 +16,19 @@ class Tenant(msgspec.Struct, kw_only=True, omit_defaults=True):
     name: str
     namespace: str | None = None
     memory_mib: int | None = None
+    desktop: bool = False  # A compositor, a browser or the like, which is not work.
+
+
+class Inputs(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """How hard the things that feed a card were pressed while it was watched, each from 0 to 1."""
+
+    cpu_throttled: float | None = None  # Periods in which its tenants met their CPU limit.
+    cpu_busy: float | None = None  # The machine's cores.
+    process_busy: float | None = None  # Time in which a tenant with no workers kept just one core busy.
+    iowait: float | None = None
+    disk_busy: float | None = None  # The busiest disk.
+    network_busy: float | None = None  # The fullest link, of its speed.
+    pcie_busy: float | None = None  # What the card receives, of its link's speed.
 
 
 class Card(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -32,3 +45,7 @@ class Card(msgspec.Struct, kw_only=True, omit_defaults=True):
     fault: str | None = None
     tenants: list[Tenant] = []
     samples: list[Sample] = []
+    profile: str | None = None  # A MIG instance's, like `1g.10gb`.
+    mig: bool = False  # It is cut into instances, and does no work as a whole.
+    xid: int | None = None  # The last error that the driver logged, however long ago.
+    inputs: Inputs | None = None
