@@ -10,11 +10,12 @@ demo: $(VENV)/.installed  ## Watch a flood, with and without yourturn.
 test: $(VENV)/.installed-dev  ## Needs no GPU, root or engine.
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
-test-real: $(VENV)/.installed-dev  ## Installs and runs llama.cpp, Ollama, KServe and PyTorch. Needs micromamba.
+test-real: $(VENV)/.installed-dev  ## Installs and runs llama.cpp, Ollama, KServe, PyTorch and Kubernetes. Needs micromamba.
 	bash testbed/llama.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
 	bash testbed/ollama.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
 	bash testbed/torch.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
 	bash testbed/minilm.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
+	bash testbed/k8s.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
 	$(BIN)/pytest -q -ra -o addopts= --timeout 300 tests/real
 
 check: $(VENV)/.installed-dev

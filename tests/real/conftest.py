@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed import engines
+from testbed import engines, kubernetes
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +20,16 @@ def ollama():
 @pytest.fixture(params=["llama", "ollama"])
 def real_engine(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    with kubernetes.control_plane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def kube(control_plane):
+    """An empty cluster."""
+    control_plane.clear()
+    return control_plane
