@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from yourturn.cli.app import app
+from yourturn.config.backends import EngineName
 from yourturn.config.doubts import doubts
 from yourturn.config.section import PolicyName
-from yourturn.config.settings import EngineName, Settings, settings_schema
+from yourturn.config.settings import Settings, settings_schema
 from yourturn.config.source import Source
 from yourturn.core.policies import POLICIES
 from yourturn.core.rules import Rules, UserRules

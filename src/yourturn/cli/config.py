@@ -44,7 +44,7 @@ def check(file: File = None, config: FileOption = None, as_json: Json = False) -
 
     path = _chosen(file or config)
     settings = Source(file=path).load()
-    urls = [backend.url for backend in settings.backends]
+    urls = [backend.name for backend in settings.backends]
     listen, auth, warnings = settings.listen, settings.auth_mode, doubts(settings)
     if as_json:
         print_json(

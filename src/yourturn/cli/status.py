@@ -4,7 +4,8 @@ from yourturn.cli.options import Json, StateFolder
 from yourturn.cli.render import plain, print_json, print_table
 from yourturn.client import Client
 from yourturn.types.jobs import GpuStatus
-from yourturn.types.status import BackendStatus, JobsStatus, Status
+from yourturn.types.status import BackendStatus, EngineStatus, JobsStatus, Status
+from yourturn.types.units import show_duration
 
 _USERS_SHOWN = 20
 
@@ -23,6 +24,9 @@ def status(as_json: Json = False, state_dir: StateFolder = None) -> None:
             ["BACKEND", "ENGINE", "STATE", "IN FLIGHT", "WINDOW", "MODELS"], map(_backend, now.backends)
         )
         _print_merging(now.backends)
+    if now.engines:
+        print()
+        _print_engines(now.engines)
     print()
     _print_gpus(now.gpus)
     print()
@@ -32,7 +36,7 @@ def status(as_json: Json = False, state_dir: StateFolder = None) -> None:
 
 
 def _print_totals(now: Status) -> None:
-    jobs, line = now.jobs, now if now.backends else now.jobs
+    jobs, line = now.jobs, now if now.backends or now.engines else now.jobs
     held = f", {jobs.held} held" if jobs.held else ""
     totals = f"{now.waiting} waiting, {now.running} running{held}."
     print(f"{totals} Policy {line.policy}, auth {now.auth}.{_coverage(line)}")
@@ -60,6 +64,20 @@ def _print_merging(backends: list[BackendStatus]) -> None:
                 f"{plain(backend.url)} ran {merge.requests:,} requests in {merge.batches:,} batches,"
                 f" lately of {merge.mean_size:g} items ({merge.fill:.0%} full). {merge.splits:,} were split."
             )
+
+
+def _print_engines(engines: list[EngineStatus]) -> None:
+    def row(engine: EngineStatus) -> list[object]:
+        counts = {name: getattr(engine, name) for name in ("ready", "loading", "waiting", "leaving")}
+        replicas = ", ".join(f"{count} {state}" for state, count in counts.items() if count) or "stopped"
+        loads = None if engine.load_s is None else show_duration(engine.load_s)
+        log = engine.job and f"yourturn logs {engine.job}"
+        return [engine.name, replicas, f"{engine.min}-{engine.max}", loads, log]
+
+    print_table(["MANAGED ENGINE", "REPLICAS", "RANGE", "LOADS IN", "LOG"], map(row, engines))
+    for engine in engines:
+        if engine.detail:
+            print(plain(engine.detail))
 
 
 def _print_gpus(gpus: list[GpuStatus]) -> None:

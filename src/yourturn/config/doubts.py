@@ -17,7 +17,7 @@ def doubts(settings: Settings) -> list[str]:
             found.append(f"The schedule {schedule.title!r} names the team {team!r}, which has no members.")
     for backend in settings.backends:
         if backend.priority_order and not backend.send_priority:
-            found.append(f"{backend.url} has a priority_order, which does nothing without send_priority.")
+            found.append(f"{backend.name} has a priority_order, which does nothing without send_priority.")
     if settings.admin_group and sys.platform != "win32":
         import grp
 

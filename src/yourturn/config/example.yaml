@@ -21,6 +21,18 @@ backends:
 #   paths: [/generate, /v3/*]        # more routes to queue
 #   passthrough: [/slots]            # more routes to relay without waiting
 #                                    # ca_file: PATH trusts a private certificate authority
+# - command: vllm serve my/model --port {port}   # a managed engine: it runs as a job, when it is needed
+#   models: [my/model]               # what it serves; it is named after the first
+#   env: {HF_HOME: /data/hf}         # {port} expands here too
+#   workdir: /data
+#   run_as: nobody                   # its Unix user; needed where the server is root
+#   gpus: 1                          # = for each replica; or vram: 10G, to share a card
+#   gpu_type: H100
+#   tier: interactive                # = the highest
+#   replicas: {min: 0, max: 1, spare: 0}   # =
+#   idle_after: 5m                   # = ; then a replica that is not needed stops
+#   load_timeout: 10m                # = ; for it to answer
+#   grace: 30s                       # = ; from SIGTERM to SIGKILL
 
 # aliases: {default-chat: my/model}
 
@@ -106,6 +118,7 @@ backends:
 #     hours: 20:00-07:00
 #     dates: 2027-01-01..2027-12-31
 #     tiers: {interactive: {reserve: 0}, batch: {reserve: 0.5}}
+#     replicas: {my/model: {min: 0, max: 1}}
 
 # history:                           # a row per request, for `yourturn export`; never prompts or replies
 #   keep: 30d                        # = ; 0 keeps no rows, and `yourturn usage` still works

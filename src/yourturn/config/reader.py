@@ -7,6 +7,7 @@ keeps that name.
 import difflib
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from types import NoneType
@@ -17,7 +18,7 @@ import yaml
 from msgspec import inspect
 
 from yourturn.config.jobs import DeviceSettings
-from yourturn.config.section import Duration, Section, Size, Words
+from yourturn.config.section import Command, Duration, Section, Size, Words
 from yourturn.config.settings import Settings
 from yourturn.types.errors import ConfigError
 from yourturn.types.units import parse_duration, parse_size
@@ -58,6 +59,11 @@ def read_value(text: str, kind: Any) -> Any:
         return parse_size(text)
     if kind == Words:
         return [word.strip() for word in text.split(",")]
+    if kind == Command:
+        try:
+            return shlex.split(text)
+        except ValueError:
+            raise ValueError("a quote is not closed. Close it, or write the command as a list") from None
     for value in (text, int(text) if text.isdecimal() else _WORDS.get(text.lower(), text.lower())):
         try:
             return msgspec.convert(value, kind, strict=False)
@@ -86,7 +92,7 @@ def _describe(info: inspect.Type) -> str:
 def _read(node: yaml.Node, kind: Any, where: str, folder: Path) -> Any:
     if NoneType in get_args(kind):
         kind = get_args(kind)[0]
-    if kind == Words and isinstance(node, yaml.SequenceNode):
+    if kind in (Words, Command) and isinstance(node, yaml.SequenceNode):
         kind = list[str]
     if isinstance(kind, type) and issubclass(kind, Section):
         return _read_section(node, kind, where, folder)

@@ -86,16 +86,16 @@ class Sharing:
     def _check(self, layer: Layer) -> None:
         order = list(self._tiers)
         for name in layer.tiers:
-            self._require_tier(name, "tiers")
+            self.require_tier(name, "tiers")
         shares: dict[str, ShareSettings] = {f"teams.{name}": team for name, team in layer.teams.items()}
         shares |= {f"users.{name}": user for name, user in layer.users.items()}
         for where, given in (shares | {"defaults": layer.defaults}).items():
-            self._require_tier(given.tier, f"{where}.tier")
-            self._require_tier(given.max_tier, f"{where}.max_tier")
+            self.require_tier(given.tier, f"{where}.tier")
+            self.require_tier(given.max_tier, f"{where}.max_tier")
             if given.tier and given.max_tier and order.index(given.tier) < order.index(given.max_tier):
                 raise ValueError(f"{where}: tier {given.tier} is above max_tier {given.max_tier}")
 
-    def _require_tier(self, name: str | None, where: str) -> None:
+    def require_tier(self, name: str | None, where: str) -> None:
         if name is not None and name not in self._tiers:
             nearest = difflib.get_close_matches(name.lower(), self._tiers, n=1)
             hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Tiers: {', '.join(self._tiers)}."

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 
+from yourturn.config.backends import ReplicaSettings
 from yourturn.config.section import Section, Words
 from yourturn.config.sharing import ShareSettings, TeamSettings, TierSettings
 
@@ -23,6 +24,7 @@ class ScheduleSettings(Section):
     dates: str | None = None
     tiers: dict[str, TierSettings] = {}
     teams: dict[str, TeamSettings] = {}
+    replicas: dict[str, ReplicaSettings] = {}
     users: dict[str, ShareSettings] = {}
     defaults: ShareSettings = msgspec.field(default_factory=ShareSettings)
 

@@ -14,6 +14,9 @@ Positive = Annotated[int, Meta(ge=1)]
 Fraction = Annotated[float, Meta(gt=0, le=1)]
 Points = Annotated[float, Meta(ge=-1_000_000, le=1_000_000)]
 Words = Annotated[list[str], Meta(title="words", description="A list, or one line with commas.")]
+Command = Annotated[
+    list[str], Meta(title="command", description="A list, or one line quoted as for a shell.")
+]
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from yourturn.config.addresses import is_loopback, parse_base_url, parse_listen, parse_url
+from yourturn.config.addresses import is_loopback, parse_listen
+from yourturn.config.backends import BackendSettings
 from yourturn.config.jobs import JobSettings
 from yourturn.config.resolve import Sharing
 from yourturn.config.schedule import ScheduleSettings
-from yourturn.config.section import Count, Duration, Fraction, PolicyName, Section, Size
+from yourturn.config.section import Count, Duration, PolicyName, Section, Size
 from yourturn.config.sharing import (
     LanesSettings,
     ScoreSettings,
@@ -20,47 +21,10 @@ from yourturn.config.sharing import (
     UserSettings,
 )
 from yourturn.config.unix_users import check_key_user
-from yourturn.core.rules import BackendRules, MergeRules, Rules
+from yourturn.core.rules import BackendRules, EngineRules, Rules
 from yourturn.types.names import check_name
 
-Concurrency = Literal["auto"] | Annotated[int, Meta(ge=1)]
-PathPattern = Annotated[str, Meta(pattern=r"^/[^*?#\s]*\*?$", description="a path like /predict or /v3/*")]
-EngineName = Literal["auto", "vllm", "sglang", "llama.cpp", "ollama", "tgi", "triton", "generic"]
 AuthMode = Literal["open", "keys"]
-
-
-class MergeSettings(Section):
-    max_size: Annotated[int, Meta(ge=2, le=2048)] = 32
-    max_delay: Duration = 0.005
-
-
-class BackendSettings(Section):
-    url: str
-    api_key: str | None = None
-    api_key_file: str | None = None
-    ca_file: str | None = None
-    engine: EngineName = "auto"
-    models: list[str] = []
-    concurrency: Concurrency = "auto"
-    max_token_gap: Duration | None = None
-    max_kv_usage: Fraction | None = None
-    metrics_url: str | None = None
-    read_timeout: Duration = 3600
-    stall_timeout: Duration = 120
-    one_model: bool = False
-    swap_after: Duration = 30
-    send_priority: bool = False
-    priority_order: Literal["low-first", "high-first"] | None = None
-    merge: MergeSettings | None = None
-    paths: list[PathPattern] = []
-    passthrough: list[PathPattern] = []
-
-    def __post_init__(self) -> None:
-        self.url = parse_base_url(self.url)
-        self.metrics_url = self.metrics_url and parse_url(self.metrics_url)
-        self._require_positive("max_token_gap", "read_timeout", "stall_timeout")
-        if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
-            raise ValueError("api_key must be one line of ASCII")
 
 
 class KeySettings(Section):
@@ -140,7 +104,7 @@ class Settings(Section):
 
     def __post_init__(self) -> None:
         parse_listen(self.listen)
-        urls = [backend.url for backend in self.backends]
+        urls = [backend.name for backend in self.backends]
         if twice := next((url for url in urls if urls.count(url) > 1), None):
             raise ValueError(f"the backend {twice} is listed twice")
         for alias, model in self.aliases.items():
@@ -150,6 +114,7 @@ class Settings(Section):
             if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
                 raise ValueError(f"tiers: {name!r} must go in a header; use letters, digits, '_', '.' or '-'")
         _check_reserves(Sharing([self]))
+        self._check_engines()
         names = [schedule.name for schedule in self.schedules if schedule.name]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"schedules: two are named {twice!r}")
@@ -168,8 +133,20 @@ class Settings(Section):
 
     def rules(self, at: float | None = None) -> Rules:
         """Under the schedules that hold at this Unix time, or under none."""
-        sharing = Sharing([self, *(s for s in self.schedules if at is not None and s.holds_at(at))])
-        requests = self.requests
+        in_force = [schedule for schedule in self.schedules if at is not None and schedule.holds_at(at)]
+        sharing, requests = Sharing([self, *in_force]), self.requests
+        engines, backends = dict[str, EngineRules](), dict[str, BackendRules]()
+        for backend in self.backends:
+            keys = [backend.url]
+            if backend.command:
+                name, top_tier = backend.models[0], next(iter(sharing.tiers()))
+                now, ever = (
+                    [s.replicas[name] for s in some if name in s.replicas]
+                    for some in (in_force, self.schedules)
+                )
+                engines[name] = backend.engine_rules(top_tier, now, ever)
+                keys = engines[name].keys
+            backends |= dict.fromkeys(keys, backend.rules())
         return Rules(
             policy=requests.policy,
             max_waiting=requests.max_waiting,
@@ -180,7 +157,8 @@ class Settings(Section):
             max_aborts=self.durable.max_aborts,
             lanes=requests.lanes.rules() if requests.lanes else {},
             tiers=sharing.tiers(),
-            backends={backend.url: _backend_rules(backend) for backend in self.backends},
+            backends=backends,
+            engines=engines,
             aliases=self.aliases,
             users=sharing.users(),
             teams=sharing.teams(),
@@ -188,13 +166,24 @@ class Settings(Section):
             jobs=self.jobs.rules(scheduled=bool(self.schedules)),
         )
 
+    def _check_engines(self) -> None:
+        managed = {backend.models[0]: backend for backend in self.backends if backend.command}
+        for backend in managed.values():
+            Sharing([self]).require_tier(backend.tier, f"the backend {backend.name}")
+        for schedule in self.schedules:
+            if unknown := sorted(set(schedule.replicas) - set(managed)):
+                known = f"Engines, by their first model: {', '.join(managed) or 'none'}"
+                raise ValueError(
+                    f"the schedule {schedule.title!r}: no command serves {unknown[0]!r}. {known}"
+                )
+
 
 def settings_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(Settings)
     for section in schema["$defs"].values():
         for setting in section["properties"].values():
             for form in setting.get("anyOf", [setting]):
-                if form.get("title") in ("duration", "size", "words"):
+                if form.get("title") in ("duration", "size", "words", "command"):
                     form["type"] = [form["type"], "string"]
     devices = schema["$defs"]["JobSettings"]["properties"]["devices"]["anyOf"][0]
     devices["items"] = {"anyOf": [devices["items"], {"type": ["string", "integer"]}]}
@@ -204,12 +193,3 @@ def settings_schema() -> dict[str, Any]:
 def _check_reserves(sharing: Sharing) -> None:
     if (total := sum(tier.reserve for tier in sharing.tiers().values())) > 1 + 1e-9:
         raise ValueError(f"tiers: the reserves add up to {total:g}, and the whole engine is 1")
-
-
-def _backend_rules(backend: BackendSettings) -> BackendRules:
-    concurrency = None if backend.concurrency == "auto" else backend.concurrency
-    swap_after_s = backend.swap_after if backend.one_model else None
-    merge = MergeRules(backend.merge.max_size, backend.merge.max_delay) if backend.merge else None
-    return BackendRules(
-        concurrency, backend.max_token_gap, backend.max_kv_usage, backend.stall_timeout, swap_after_s, merge
-    )

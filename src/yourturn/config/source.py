@@ -9,9 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from yourturn.config.addresses import parse_base_url
+from yourturn.config.backends import BackendSettings, Concurrency
 from yourturn.config.reader import read_settings, read_value
 from yourturn.config.section import PolicyName
-from yourturn.config.settings import AuthMode, BackendSettings, Concurrency, Settings
+from yourturn.config.settings import AuthMode, Settings
 from yourturn.types.errors import ConfigError
 
 
@@ -43,9 +44,10 @@ class Source:
 
     def _with_flags(self, settings: Settings) -> Settings:
         # A backend named by a flag keeps whatever else the file says about it.
-        described = {backend.url: backend for backend in settings.backends}
-        urls = [parse_base_url(url) for url in self.backends] or described
-        backends = [described.get(url) or BackendSettings(url=url) for url in urls]
+        described = {backend.name: backend for backend in settings.backends}
+        names = [parse_base_url(url) for url in self.backends]
+        names += [backend.name for backend in settings.backends if backend.command or not self.backends]
+        backends = [described.get(name) or BackendSettings(url=name) for name in names]
         if self.concurrency:
             concurrency = _flag("--concurrency", self.concurrency, Concurrency)
             backends = [replace(backend, concurrency=concurrency) for backend in backends]

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from yourturn.core.affinity import Affinity
 from yourturn.core.health import Health
 from yourturn.core.merge.bundle import Sizes
 from yourturn.core.partition import Partition
-from yourturn.core.rules import BackendRules
+from yourturn.core.rules import BackendRules, EngineRules
 from yourturn.core.ticket import Ticket
 from yourturn.core.window import Window
+from yourturn.types.reasons import Reason
 from yourturn.types.status import BackendState
 
 
@@ -32,6 +34,14 @@ class Offer:
         return sorted(set(self.names.values()))
 
 
+class Notice(NamedTuple):
+    """Why a managed engine is not ready, and when it should be."""
+
+    reason: Reason
+    eta_s: float | None
+    eta_max_s: float | None
+
+
 class Backend:
     def __init__(self, url: str, rules: BackendRules) -> None:
         self.url = url
@@ -52,9 +62,15 @@ class Backend:
         self.recently_sent = 0.0  # Fades as its line dispatches, to any replica.
         self.model: str | None = None  # Of the last request.
         self.model_since: float | None = None  # When that model first answered, its load being over.
+        # Where it is a managed engine's place for a replica:
+        self.engine: EngineRules | None = None
+        self.notice: Notice | None = None
+        self.leaving = False
+        self.gpus = 0.0
+        self._gpu_s = self._metered_at = 0.0  # What a ticket would have used, had it been here all along.
 
     def condition(self, now: float) -> BackendState:
-        if self.drained:
+        if self.drained or self.leaving:
             return BackendState.DRAINING if self.tickets else BackendState.DRAINED
         if self.state is BackendState.READY and now < self.health.resting_until:
             return BackendState.STALLED
@@ -81,7 +97,10 @@ class Backend:
             self.health.busy(now)
         if ticket.model != self.model:
             self.model, self.model_since = ticket.model, None
-        self.tickets |= ticket.bundle.members if ticket.bundle else {ticket: None}
+        members = ticket.bundle.members if ticket.bundle else {ticket: None}
+        for member in members if self.engine else ():
+            member.gpu_s -= self._meter(now)
+        self.tickets |= members
         self.partition.count(ticket, +1)
         self.window.sent(ticket, now)
 
@@ -95,6 +114,8 @@ class Backend:
             self.heard(now)
         elif self.model_since is None:
             self.model_since = now
+        if self.engine:
+            ticket.gpu_s += self._meter(now)
         del self.tickets[ticket]
         if bundle := ticket.bundle:
             bundle.leave(ticket, finished)
@@ -106,3 +127,10 @@ class Backend:
         self.window.ended(ticket, finished, now)
         if not self.tickets:
             self.health.idle(now)
+
+    def _meter(self, now: float) -> float:
+        """The tickets that run together divide the replica's cards evenly."""
+        if self.tickets:
+            self._gpu_s += self.gpus * (now - self._metered_at) / len(self.tickets)
+        self._metered_at = now
+        return self._gpu_s

@@ -101,6 +101,9 @@ def _why_held(
 
 def _why_unserved(line: Line, every_backend: Collection[Backend], now: float) -> Reason:
     absent = [backend for backend in line.route.backends or every_backend if not backend.in_service(now)]
+    absent = [backend for backend in absent if line.route.backends or not backend.engine]
+    if (notice := line.notice) and not any(b.condition(now) is BackendState.STALLED for b in absent):
+        return notice.reason
     for backend in absent:
         if backend.condition(now) is BackendState.LOADING:
             return Reason(Code.BACKEND_LOADING, f"The engine at {backend.url} is still loading.")

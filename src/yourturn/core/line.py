@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from yourturn.core.backend import Backend
+from yourturn.core.backend import Backend, Notice
 from yourturn.core.costs import OUTPUT_WEIGHT, Costs, weigh
 from yourturn.core.forecast import Calibration
 from yourturn.core.order import Order
@@ -31,6 +31,10 @@ class Line(Order[Ticket]):
     @property
     def mean_running_cost(self) -> float:
         return self._running_cost / self.running
+
+    @property
+    def notice(self) -> Notice | None:
+        return next((backend.notice for backend in self.route.backends if backend.notice), None)
 
     def serving(self, now: float) -> list[Backend]:
         return [backend for backend in self.route.backends if backend.in_service(now)]

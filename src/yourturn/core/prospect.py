@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 
+from yourturn.core.backend import Notice
 from yourturn.core.forecast import time_to_clear
 from yourturn.core.line import Line
 from yourturn.core.policies import Ahead, Keyed, Overtaker
@@ -37,6 +38,8 @@ class Prospect:
         """The work ahead over the rate of service, plus the time until the next slot comes free."""
         ticket, line, ahead = self._ticket, self._line, self.ahead
         rate, speed = line.rate(self._now), line.costs.speed
+        if not self._backends and (notice := line.notice):
+            return self._after_loading(notice)
         if rate is None or speed is None:
             return line.calibration.forecast(ahead.tickets + 1, None)
         if self._lane_is_full(ticket.lane):
@@ -57,6 +60,17 @@ class Prospect:
             return 0.0
         return line.calibration.at_least(
             self.ahead.cost / line.costs.speed / max(line.running, sum(capacities))
+        )
+
+    def _after_loading(self, notice: Notice) -> Forecast:
+        line, ahead = self._line, self.ahead
+        slots = max(backend.window.capacity or 1 for backend in line.route.backends)
+        speed = line.costs.speed
+        if notice.eta_s is None or notice.eta_max_s is None or not (speed or ahead.tickets < slots):
+            return Forecast(ahead.tickets + 1, None, None)
+        work_s = ahead.cost / speed / slots if speed and ahead.tickets >= slots else 0.0
+        return Forecast(
+            ahead.tickets + 1, round(notice.eta_s + work_s, 2), round(notice.eta_max_s + 1.4 * work_s, 2)
         )
 
     def _lane_is_full(self, lane: str | None) -> bool:

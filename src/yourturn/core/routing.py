@@ -43,7 +43,7 @@ def find_route(work: Work, backends: Collection[Backend], aliases: Mapping[str, 
             return Route(models[0], tuple(lax))
         if pool and name is None and work.api.startswith("/"):
             return Route(None, tuple(pool))
-    states = {backend.state for backend in backends}
+    states = {backend.state for backend in backends if not backend.engine}
     if len(offers) < len(backends) or BackendState.LOADING in states or states == {BackendState.DOWN}:
         return UNPLACED
     working = [alias for alias, model in aliases.items() if any(o.model_for(model) for o in pool.values())]

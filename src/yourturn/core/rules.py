@@ -103,6 +103,37 @@ class BackendRules:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class EngineRules:
+    """A managed engine. It is named after its first model."""
+
+    models: tuple[str, ...]
+    apis: frozenset[str] = frozenset({"openai"})
+    tier: str = "interactive"
+    min: int = 0
+    max: int = 1
+    spare: int = 0
+    slots: int = 1  # The highest `max` under any schedule.
+    idle_after_s: float = 300.0
+    load_timeout_s: float = 600.0
+    swap_after_s: float = 30.0
+    revision: str = ""  # It changes with whatever a running replica cannot follow.
+
+    @property
+    def name(self) -> str:
+        return self.models[0]
+
+    @property
+    def user(self) -> str:
+        """Whose its jobs are."""
+        return f"engine:{self.name}"
+
+    @property
+    def keys(self) -> list[str]:
+        """Its backends. They outlast its replicas, so a model keeps its line and all that it has learned."""
+        return [f"{self.user}#{number + 1}" for number in range(max(1, self.slots))]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobRules:
     policy: str = "fair"
     half_life_s: float = 7 * 86400.0
@@ -130,6 +161,7 @@ class Rules:
     lanes: Mapping[str, LaneRules] = field(default_factory=dict)  # Smallest first.
     tiers: Mapping[str, TierRules] = field(default_factory=lambda: TIERS)  # Highest first.
     backends: Mapping[str, BackendRules] = field(default_factory=dict)
+    engines: Mapping[str, EngineRules] = field(default_factory=dict)  # Their keys are among `backends`.
     aliases: Mapping[str, str] = field(default_factory=dict)
     users: Mapping[str, UserRules] = field(default_factory=dict)
     teams: Mapping[str, Limits] = field(default_factory=dict)
@@ -174,6 +206,10 @@ class Rules:
             score=self.jobs.score,
             lanes=self.jobs.lanes,
             max_wait_s=math.inf,
+            users={
+                **self.users,
+                **{e.user: UserRules(tier=e.tier, max_tier=e.tier) for e in self.engines.values()},
+            },
             tiers={name: replace(tier, max_wait_s=None) for name, tier in self.tiers.items()},
         )
 

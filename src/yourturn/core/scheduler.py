@@ -17,6 +17,7 @@ from yourturn.core.aborts import is_abortable, to_abort
 from yourturn.core.backend import Backend, Offer
 from yourturn.core.credits import Credits
 from yourturn.core.explain import why_expired, why_merging, why_recalled, why_shed, why_too_late, why_waiting
+from yourturn.core.fleet.slots import prepare_slots, share_offer
 from yourturn.core.ledger import Ledger
 from yourturn.core.lobby import Lobby
 from yourturn.core.merge.bundle import Bundle
@@ -66,11 +67,15 @@ class Scheduler:
         for url, window_rules in rules.backends.items():
             self.backends[url] = known.get(url) or Backend(url, window_rules)
             self.backends[url].window.rules = window_rules
+        for engine in rules.engines.values():
+            prepare_slots([self.backends[key] for key in engine.keys], engine)
         self._lobby.configure(rules)
         self._reroute(now)
 
     def backend_up(self, url: str, offer: Offer, now: float) -> None:
         backend = self.backends[url]
+        if backend.engine:
+            offer = share_offer([self.backends[key] for key in backend.engine.keys], backend, offer)
         if backend.state is not BackendState.READY:
             backend.came_up()
         if backend.state is not BackendState.READY or backend.offer != offer:
@@ -174,7 +179,7 @@ class Scheduler:
         backend, route = self._backend_of[ticket], self._line_of[ticket].route
         self._stop(ticket, State.WAITING, None, now)
         ticket.started_at = ticket.backend = ticket.first_token_at = ticket.last_token_at = None
-        ticket.tokens_out, ticket.shown = 0, False
+        ticket.tokens_out, ticket.shown, ticket.gpu_s = 0, False, 0.0
         if overloaded:
             backend.window.overloaded(ticket, now)
             backend.paused_until = now + _OVERLOAD_PAUSE_S * 2 ** min(ticket.attempts - 1, 4)

@@ -103,6 +103,7 @@ class Ticket:
     size: float = 1.0  # Tokens in and out, as guessed on arrival.
     cost: float = 0.0  # In weighted tokens: expected while it waits, charged once it runs.
     usage: Usage | None = None
+    gpu_s: float = 0.0  # Its part of a managed engine's cards. Meaningless while it runs.
     slow_reader: bool = False  # Its pace is its caller's, so it says nothing of the engine's.
     promise: Forecast | None = None  # Made on arrival, to be scored when it starts.
     shown: bool = False  # Its caller has seen output, so it cannot run again.

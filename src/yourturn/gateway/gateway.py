@@ -4,13 +4,14 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 
 from aiohttp import web
 
 from yourturn.config.addresses import parse_base_url
+from yourturn.config.backends import BackendSettings
 from yourturn.config.settings import Settings
 from yourturn.core.routing import Route
 from yourturn.core.rules import Rules
@@ -27,6 +28,7 @@ from yourturn.gateway.watch import Watch
 from yourturn.gateway.wishes import Wishes, new_ticket, read_wishes
 from yourturn.types.errors import NotFound, Refused
 from yourturn.types.reasons import Code, Reason
+from yourturn.types.status import BackendStatus
 from yourturn.types.tickets import State
 
 log = logging.getLogger(__name__)
@@ -51,33 +53,47 @@ class Gateway:
         self.schedules: list[str] = []  # Those in force.
         self.on_rules: Callable[[Rules], None] = lambda _: None  # At each reload, and as schedules turn.
         self._drained = set(drained)
+        self._replicas: Mapping[str, BackendSettings] = {}
         self.configure(settings)
         self._follow_schedules()
 
     def configure(self, settings: Settings) -> None:
         self._settings = settings
         self._apply_rules()
-        before = dict(self.watches)
-        for url in [url for url, watch in before.items() if watch.settings not in settings.backends]:
-            self._retire(url)
-        for backend in settings.backends:
-            if backend.url not in self.watches:
-                self.watches[backend.url] = Watch(backend, self.dispatcher, before.get(backend.url))
+        self._follow_backends()
         self.dispatcher.advance()
 
-    def find_backend(self, target: str) -> Watch:
+    def set_replicas(self, replicas: Mapping[str, BackendSettings]) -> None:
+        """Those of managed engines that now run, by their key."""
+        if replicas != self._replicas:
+            self._replicas = replicas
+            self._follow_backends()
+
+    def find_backend(self, target: str) -> str:
         """By its URL, or by as much of it as tells it from the others."""
+        known = self.scheduler.backends
         with suppress(ValueError):
             target = parse_base_url(target) if "://" in target else target
-        urls = (
-            [target] if target in self.watches else [url for url in self.watches if target and target in url]
-        )
+        urls = [target] if target in known else [url for url in known if target and target in url]
         if len(urls) != 1:
             problem = "More than one backend matches" if urls else "There is no backend"
-            raise NotFound(
-                Code.NOT_FOUND, f"{problem} {target[:200]!r}. Backends: {', '.join(self.watches)}."
-            )
-        return self.watches[urls[0]]
+            raise NotFound(Code.NOT_FOUND, f"{problem} {target[:200]!r}. Backends: {', '.join(known)}.")
+        return urls[0]
+
+    def status(self, key: str) -> BackendStatus:
+        if watch := self.watches.get(key):
+            return watch.status()
+        backend = self.scheduler.backends[key]
+        return BackendStatus(
+            url=key,
+            engine=None,
+            state=backend.condition(self.dispatcher.now()),
+            window=0,
+            in_flight=0,
+            signal="none",
+            metrics="none",
+            models=backend.offer.models if backend.offer else [],
+        )
 
     def set_drained(self, url: str, drained: bool) -> None:
         (self._drained.add if drained else self._drained.discard)(url)
@@ -96,7 +112,7 @@ class Gateway:
             return await self._queue(request, endpoint, sender)
         inbound = await receive(request, endpoint, sender, self._settings.requests, self.dispatcher)
         if endpoint.backends:
-            urls = list(endpoint.backends)
+            urls = [key for key in self.watches if {key, key.rpartition("#")[0]} & set(endpoint.backends)]
         elif endpoint.handling is Handling.ASK_MODEL and inbound.work.model:
             urls = [backend.url for backend in (await self.route(inbound.work, sender)).backends]
         else:
@@ -104,7 +120,8 @@ class Gateway:
             urls = [b.url for b in backends if b.offer and endpoint.api in b.offer.apis] or list(self.watches)
         watches = [watch for url in urls if (watch := self.watches.get(url)) and watch.ready]
         if endpoint.handling is Handling.ASK_ALL:
-            return await ask_all(inbound, watches, self._settings.aliases)
+            managed = [model for engine in self.scheduler.rules.engines.values() for model in engine.models]
+            return await ask_all(inbound, watches, self._settings.aliases, managed)
         caller = Caller(request, self._settings.requests.reader_timeout)
         await ask_one(inbound, watches, self._settings.aliases, caller)
         return caller.response
@@ -126,6 +143,15 @@ class Gateway:
         for url in list(self.watches):
             self._retire(url)
         await asyncio.gather(*self._retiring)
+
+    def _follow_backends(self) -> None:
+        wanted = {backend.url: backend for backend in self._settings.backends if backend.url}
+        wanted |= {key: own for key, own in self._replicas.items() if key in self.scheduler.backends}
+        before = dict(self.watches)
+        for key in [key for key, watch in before.items() if watch.settings != wanted.get(key)]:
+            self._retire(key)
+        for key in [key for key in wanted if key not in self.watches]:
+            self.watches[key] = Watch(key, wanted[key], self.dispatcher, before.get(key))
 
     def _apply_rules(self) -> None:
         at = time.time()

@@ -46,8 +46,13 @@ async def ask_one(
         caller.drop()
 
 
-async def ask_all(inbound: Inbound, watches: Sequence[Watch], aliases: Mapping[str, str]) -> web.Response:
-    """One list from every backend's, with the aliases added. `/v1/models/ID` picks an entry from it."""
+async def ask_all(
+    inbound: Inbound, watches: Sequence[Watch], aliases: Mapping[str, str], managed: Sequence[str]
+) -> web.Response:
+    """One list from every backend's, with the aliases added. `/v1/models/ID` picks an entry from it.
+
+    The `managed` models are listed even while they are stopped, since a request would start them.
+    """
     is_openai = inbound.endpoint.path.startswith("/v1/models")
     path, field, key = (
         ("/v1/models", "data", "id") if is_openai else (inbound.endpoint.path, "models", "name")
@@ -55,7 +60,7 @@ async def ask_all(inbound: Inbound, watches: Sequence[Watch], aliases: Mapping[s
     wanted = unquote(inbound.endpoint.path.removeprefix(path).removeprefix("/"))
     headers = inbound.outbound(aliases)[1]
     answers = await asyncio.gather(*(_fetch(watch, path, headers) for watch in watches))
-    if not (fetched := [answer for answer in answers if answer]):
+    if not (fetched := [answer for answer in answers if answer]) and not managed:
         raise no_backend()
 
     entries: dict[str, dict[str, Any]] = {}
@@ -67,6 +72,9 @@ async def ask_all(inbound: Inbound, watches: Sequence[Watch], aliases: Mapping[s
             }
         entries = entries | listed | entries
     if path != "/api/ps":
+        for name in [name for name in managed if not entries.keys() & {name, f"{name}:latest"}]:
+            described = {"object": "model", "created": 0, "owned_by": "yourturn"}
+            entries[name] = {key: name} | (described if is_openai else {"model": name})
         for alias, model in aliases.items():
             if entry := entries.get(model) or entries.get(f"{model}:latest"):
                 entries[alias] = entry | dict.fromkeys({key, "model"} & entry.keys(), alias)
@@ -75,8 +83,8 @@ async def ask_all(inbound: Inbound, watches: Sequence[Watch], aliases: Mapping[s
         if not (entry := entries.get(wanted) or entries.get(f"{wanted}:latest")):
             raise NotFound(Code.UNKNOWN_MODEL, f"No backend serves the model {wanted!r}.")
         return web.json_response(entry)
-    first = fetched[0]
-    if list(entries.values()) == _entries(first, field, key):  # Nothing to add, so it goes as it came.
+    first = next(iter(fetched), None)
+    if first and list(entries.values()) == _entries(first, field, key):  # It can go as it came.
         return web.Response(status=first.status, body=first.body, headers=to_caller(first.headers))
     return web.json_response(({"object": "list"} if is_openai else {}) | {field: list(entries.values())})
 

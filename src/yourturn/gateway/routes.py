@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from urllib.parse import quote, unquote
 
-from yourturn.config.settings import BackendSettings
+from yourturn.config.backends import BackendSettings
 from yourturn.gateway.dialects.anthropic import Messages
 from yourturn.gateway.dialects.base import Dialect
 from yourturn.gateway.dialects.kserve import Tensors
@@ -78,7 +78,7 @@ def find_endpoint(method: str, path: str, backends: Iterable[BackendSettings]) -
     for backend in backends:
         if own := _matching(backend.paths, path):
             return Endpoint(Handling.QUEUE, _PLAIN, own, path)
-    if urls := tuple(backend.url for backend in backends if _matching(backend.passthrough, path)):
+    if urls := tuple(backend.name for backend in backends if _matching(backend.passthrough, path)):
         return Endpoint(Handling.ASK_ANY, _PLAIN, _PLAIN.api, path, backends=urls)
     return None
 

@@ -9,7 +9,7 @@ import aiohttp
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from yourturn.config.settings import BackendSettings
+from yourturn.config.backends import BackendSettings
 
 _CONNECT_S = 5.0
 _KEEP_ALIVE_S = 2.0  # vLLM, SGLang and llama.cpp close an idle connection at 5 s.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from yourturn.config.settings import BackendSettings
+from yourturn.config.backends import BackendSettings
 from yourturn.core.backend import Backend, Offer
 from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.engines import ADAPTERS, Adapter, Away, NoGauge, Probe
@@ -25,16 +25,18 @@ _NO_GAUGE_S = 60.0
 
 class Watch:
     def __init__(
-        self, settings: BackendSettings, dispatcher: Dispatcher, replaces: "Watch | None" = None
+        self, key: str, settings: BackendSettings, dispatcher: Dispatcher, replaces: "Watch | None" = None
     ) -> None:
-        self.settings = settings
+        """`key` is the scheduler's name for the backend: its URL, unless it is a managed replica."""
+        self.key, self.settings = key, settings
         self.upstream = Upstream(settings)
         self.adapter: Adapter = replaces.adapter if replaces else Adapter()
-        self._backend: Backend = dispatcher.scheduler.backends[settings.url]
+        self._backend: Backend = dispatcher.scheduler.backends[key]
         self._dispatcher = dispatcher
         self._engine: str | None = None
         self._listing: list[str] = []  # The models it listed when it was detected.
         self._doubts = 0
+        self._was_ready = False
         self._gauge = "idle"
         self._borrowers = 0
         self._busy, self._unused, self._asked = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -70,13 +72,16 @@ class Watch:
         """A request has failed as it would if the engine had died behind a proxy or a published port."""
         if self._tasks:
             self._doubts += 1
-            self._dispatcher.scheduler.backend_doubted(self.settings.url, True)
+            self._dispatcher.scheduler.backend_doubted(self.key, True)
             self._asked.set()
 
     def went_away(self, state: BackendState, detail: str) -> None:
+        starting = self._backend.engine and not self._was_ready
+        state = BackendState.LOADING if starting else state
         if self._tasks and (state, detail) != (self._backend.state, self._backend.detail):
-            log.warning("%s is %s: %s. Its requests will wait for it.", self.settings.url, state, detail)
-            self._dispatcher.scheduler.backend_away(self.settings.url, state, detail)
+            if not (starting or self._backend.leaving):
+                log.warning("%s is %s: %s. Its requests will wait for it.", self.key, state, detail)
+            self._dispatcher.scheduler.backend_away(self.key, state, detail)
             self._asked.set()
 
     def priority(self, level: int, levels: int) -> int | None:
@@ -94,6 +99,7 @@ class Watch:
             gauge = "stale" if window.in_flight else "idle"
         return BackendStatus(
             url=backend.url,
+            address=self.settings.url,
             engine=self._engine,
             state=backend.condition(self._dispatcher.now()),
             window=window.size,
@@ -135,7 +141,7 @@ class Watch:
                     await self._asked.wait()
 
     async def _look(self) -> None:
-        scheduler, url, doubts = self._dispatcher.scheduler, self.settings.url, self._doubts
+        scheduler, url, doubts = self._dispatcher.scheduler, self.key, self._doubts
         try:
             offer = await self._find_offer(Probe(self.upstream))
         except Away as away:
@@ -148,6 +154,7 @@ class Watch:
                 log.info(
                     "%s is ready: %s, serving %s.", url, self._engine, ", ".join(offer.models) or "any model"
                 )
+            self._was_ready = True
             scheduler.backend_up(url, offer, self._dispatcher.now())
         if doubts == self._doubts:  # Otherwise this look began too early to settle them.
             scheduler.backend_doubted(url, False)
@@ -201,7 +208,7 @@ class Watch:
                     self._gauge = "stale"
                 else:
                     self._gauge = "ok"
-                    scheduler.backend_load(self.settings.url, load, now())
+                    scheduler.backend_load(self.key, load, now())
                     self._dispatcher.advance()
                     if scheduler.ledger.waiting:
                         # A scrape costs the engine's own server time, so a slow one is made less often.

@@ -22,6 +22,7 @@ from yourturn.jobs.desk import Desk
 from yourturn.jobs.dispatcher import JobDispatcher
 from yourturn.jobs.executors.local import LocalExecutor
 from yourturn.jobs.leases import Leases
+from yourturn.jobs.ports import free_port
 from yourturn.jobs.request import label_of, needs_of, parse_id
 from yourturn.jobs.runner import Runner, attempt_of, job_env
 from yourturn.jobs.submission import ACTIVE, OPEN, Entry, Member, Submission
@@ -29,6 +30,7 @@ from yourturn.jobs.views import Views
 from yourturn.store import jobs as stored
 from yourturn.store.job_history import Use
 from yourturn.store.tasks import Tasks
+from yourturn.store.usage import gpu_charges
 from yourturn.store.writer import Writer
 from yourturn.types.errors import Refused
 from yourturn.types.tickets import LeaseUpdate, State
@@ -63,7 +65,12 @@ class JobQueue:
         self.views = Views(dispatcher, book, self.cards)
         self._runner = Runner(dispatcher, book, self.executor, self.cards, lambda: self._settings)
         self._tasks = Tasks()
-        dispatcher.listeners += [self._name_devices, self._runner.changed, self.leases.changed]
+        dispatcher.listeners += [
+            self._name_devices,
+            self._give_port,
+            self._runner.changed,
+            self.leases.changed,
+        ]
 
     async def restore(self, drained: set[str]) -> None:
         """Take up where the last server left off. No job starts before `start`."""
@@ -170,6 +177,8 @@ class JobQueue:
         history, since = self.book.history, self.now() - _HALF_LIVES * self._settings.half_life
         for charge in await self.book.read(history.charges, since):
             self.scheduler.charge(*charge)
+        for asked in await self.book.writer.commit(partial(gpu_charges, since=since)):
+            self.scheduler.charge(*asked)
         for user, request, run in await self.book.read(history.runs):
             if shows_run_time(run.reason) and run.started_at is not None and run.ended_at is not None:
                 run_s = run.ran_before_s + run.ended_at - run.started_at
@@ -178,6 +187,13 @@ class JobQueue:
     def _name_devices(self, job: Member) -> None:
         if job.state in ACTIVE:
             job.devices = tuple(self.cards.device_names(job))
+
+    def _give_port(self, job: Member) -> None:
+        if job.state not in ACTIVE:
+            job.port = None
+        elif job.engine and not job.port:
+            running = self.scheduler.pool.running
+            job.port = free_port({other.port for other in running if isinstance(other, Member)})
 
     async def _processes(self, job: Job) -> set[int]:
         assert isinstance(job, Member)

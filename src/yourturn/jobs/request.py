@@ -153,6 +153,8 @@ def _check_amounts(request: JobRequest) -> None:
 
 
 def _check_combination(request: JobRequest) -> None:
+    if request.engine:
+        raise ValueError("an engine is started by the server, from a backend's `command`")
     if request.vram is not None and request.gpus not in (None, 1):
         raise ValueError(f"--vram asks for a share of one card, so it cannot go with --gpus {request.gpus}")
     if request.gpu_type is not None and request.gpus == 0:

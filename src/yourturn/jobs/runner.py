@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from yourturn.config.backends import PORT
 from yourturn.config.jobs import JobSettings
 from yourturn.config.unix_users import find_unix_user
 from yourturn.core.jobs.job import Job
@@ -72,9 +73,13 @@ class Runner:
         command = await self._book.read(self._book.store.command, job.submission.id)
         env = await asyncio.to_thread(_login_env, unix_user) | command.environment
         env.pop("YOURTURN_ARRAY_INDEX", None)  # Of the job that submitted this one.
+        arguments = command.arguments
+        if job.engine:
+            arguments = [argument.replace(PORT, str(job.port)) for argument in arguments]
+            env = {name: value.replace(PORT, str(job.port)) for name, value in env.items()}
         launch = Launch(
             attempt=attempt,
-            command=command.arguments,
+            command=arguments,
             env=env | job_env(job, self._cards),
             workdir=request.workdir,
             umask=request.umask,

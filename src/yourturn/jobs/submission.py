@@ -31,6 +31,7 @@ class Member(Job):
     index: int
     devices: tuple[str, ...] = ()  # The cards that it holds or last held, by name.
     used_s: float = 0.0  # In all the attempts that have ended.
+    port: int | None = None  # Of an engine, while it holds cards.
     filed: State | None = None
 
     def row(self, *, new: bool = False) -> JobRow:
@@ -115,6 +116,7 @@ class Submission:
             after=tuple(request.after),
             array=str(self.id) if self.is_array else None,
             array_limit=self._limit,
+            engine=request.engine,
         )
 
     def from_row(self, row: JobRow) -> Member:

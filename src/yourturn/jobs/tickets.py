@@ -28,6 +28,7 @@ def ticket_of(entry: Entry, now: float) -> TicketView:
         preemptible=job.preemptible,
         preemptions=job.preemptions,
         attached=request.attached,
+        engine=request.engine.name if request.engine else None,
         after=request.after,
         array_id=job.array,
         array_index=job.index if job.array else None,

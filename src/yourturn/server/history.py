@@ -48,6 +48,9 @@ class History:
     def record(self, ticket: Ticket) -> None:
         record, totals = describe(ticket)
         self._count(record.arrived_ms // HOUR_MS, (record.user_name, record.team or NO_TEAM), totals)
+        if totals.gpu_ms and ticket.backend:  # What is left in the engine's own row is loading and idling.
+            engine = ticket.backend.rpartition("#")[0], NO_TEAM
+            self._totals[record.arrived_ms // HOUR_MS, engine] += Totals(gpu_ms=-totals.gpu_ms)
         self._records.append(record)
         self._trim()
 

@@ -42,5 +42,6 @@ def describe(ticket: Ticket) -> tuple[Record, Totals]:
         tokens_out=tokens_out or 0,
         started=int(started),
         wait_ms=round(wait_s * 1000) if started else 0,
+        gpu_ms=round(ticket.gpu_s * 1000),
     )
     return record, totals

@@ -16,6 +16,7 @@ from yourturn.config.doubts import doubts
 from yourturn.config.settings import Settings
 from yourturn.config.source import Source
 from yourturn.config.state import StateDir
+from yourturn.core.fleet.bills import Bills
 from yourturn.core.jobs.scheduler import JobScheduler
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.batches.desk import BatchDesk
@@ -26,6 +27,8 @@ from yourturn.jobs.queue import JobQueue
 from yourturn.server.api.context import Api
 from yourturn.server.app import Routes
 from yourturn.server.credits import CreditKeeper
+from yourturn.server.engines.keeper import EngineKeeper
+from yourturn.server.engines.launch import check_engines
 from yourturn.server.history import History
 from yourturn.server.keyring import Keyring
 from yourturn.server.local import can_use_socket, write_token
@@ -87,12 +90,17 @@ class Server:
             await self.batches.restore()
             self.jobs = self._job_queue(database, writer)
             stack.push_async_callback(self.jobs.close)
+            self._bills = Bills(self.jobs.scheduler)
+            self.engines = EngineKeeper(self.gateway, self.jobs, lambda: self.settings)
+            stack.push_async_callback(self.engines.close)
+            await self.engines.restore()
             await self.jobs.restore(drained)
             metrics.watch(self.durable, self.jobs)
             api = Api(
                 self.gateway,
                 desk,
                 self.jobs,
+                self.engines.fleet,
                 self.keyring,
                 self.history,
                 drains,
@@ -122,6 +130,7 @@ class Server:
             self.durable.start()
             self.batches.start()
             self.jobs.start()
+            self.engines.nudge()
             for warning in (*self.jobs.warnings(), *self._state.doubts()):
                 log.warning(warning)
             stack.callback(self._remove_local_files)
@@ -151,6 +160,7 @@ class Server:
         self.keyring.configure(self.settings.keys)
         self.gateway.configure(self.settings)
         self.jobs.configure(self.settings.jobs)
+        self.engines.nudge()
         log.info(" ".join([f"Reloaded {self._source.file}.", *warnings]))
         return Reloaded(warnings)
 
@@ -173,6 +183,8 @@ class Server:
     def _ended(self, ticket: Ticket) -> None:
         self._metrics.ended(ticket)
         self.history.record(ticket)
+        if ticket.gpu_s:
+            self._bills.add(ticket, self.jobs.now())
 
     async def _listen(self, runner: web.AppRunner) -> None:
         try:
@@ -200,6 +212,7 @@ class Server:
 def _checked(settings: Settings) -> Settings:
     if not settings.backends and sys.platform != "linux":
         raise ConfigError("There is no backend, and jobs need Linux. Give an engine's address: --backend URL")
+    check_engines(settings)
     own = parse_listen(settings.listen)
     hosts = (
         {own.host, "127.0.0.1", "localhost"}

@@ -46,6 +46,8 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     ran_before_s: float = 0.0
     used_s: float = 0.0
     heir: bool = False
+    port: int | None = None
+    waiting_since: float | None = None
 
 
 class JobRow(NamedTuple):

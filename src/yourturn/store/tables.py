@@ -57,6 +57,14 @@ usage = sa.Table(
     sa.Column("tokens_out", sa.BigInteger, nullable=False),
     sa.Column("started", sa.BigInteger, nullable=False),
     sa.Column("wait_ms", sa.BigInteger, nullable=False),  # Of those that started.
+    sa.Column("gpu_ms", sa.BigInteger, nullable=False, server_default="0"),  # On managed engines.
+)
+
+loads = sa.Table(
+    "loads",
+    metadata,
+    sa.Column("engine", sa.String, primary_key=True),
+    sa.Column("seconds", sa.Double, nullable=False),
 )
 
 boosts = sa.Table(

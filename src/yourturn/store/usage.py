@@ -34,6 +34,7 @@ class Totals:
     tokens_out: int = 0
     started: int = 0
     wait_ms: int = 0
+    gpu_ms: int = 0
 
     def __iadd__(self, other: "Totals") -> Self:
         for name, count in vars(other).items():
@@ -86,6 +87,16 @@ class UsageStore:
         )
 
 
+def gpu_charges(connection: sa.Connection, since: float) -> list[tuple[str, str | None, float, float]]:
+    """Each user's and team's GPU-seconds on managed engines, and when, oldest first."""
+    c = usage.c
+    query = sa.select(c.user_name, c.team, c.gpu_ms, c.hour).where(
+        c.hour >= since // 3600, c.gpu_ms >= 10_000
+    )
+    rows = connection.execute(query.where(c.user_name != OTHERS).order_by(c.hour))
+    return [(user, team or None, gpu_ms / 1000, hour * 3600.0) for user, team, gpu_ms, hour in rows]
+
+
 def _first_hour(now_ms: int) -> int:
     return now_ms // HOUR_MS - _KEEP_HOURS
 
@@ -135,6 +146,7 @@ def _rows(accounts: Mapping[Account, Totals], all_tokens: int) -> list[UsageRow]
             tokens_out=totals.tokens_out,
             mean_wait_s=round(totals.wait_ms / totals.started / 1000, 3) if totals.started else None,
             token_share=round(totals.tokens / all_tokens, 4) if all_tokens else None,
+            gpu_hours=totals.gpu_ms / HOUR_MS,
         )
         for (name, team), totals in sorted(accounts.items(), key=lambda item: -item[1].tokens)
     ]

@@ -28,6 +28,7 @@ _STATUS: dict[str, int] = {
     Code.EXPIRED: 503,
     Code.BATCH_EXPIRED: 503,
     Code.NO_BACKEND: 503,
+    Code.CANNOT_START: 503,
     Code.SHUTTING_DOWN: 503,
     Code.STORAGE_FULL: 507,
 }

@@ -3,6 +3,13 @@
 import msgspec
 
 
+class Serves(msgspec.Struct, frozen=True):
+    """The managed engine that a job is a replica of, and a digest of the settings that it started with."""
+
+    name: str
+    revision: str
+
+
 class JobRequest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A command to run when its turn comes. It is an argument list, and never passes through a shell.
 
@@ -32,6 +39,7 @@ class JobRequest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     umask: int | None = None
     attached: bool = False
     dry_run: bool = False
+    engine: Serves | None = None  # Only the server itself sets it.
 
 
 class JobFacts(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,6 +63,7 @@ class JobFacts(msgspec.Struct, frozen=True, kw_only=True):
     preemptible: bool = False
     preemptions: int = 0
     attached: bool = False
+    engine: str | None = None
     after: list[str] = []
     array_id: str | None = None
     array_index: int | None = None

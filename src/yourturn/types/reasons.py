@@ -36,6 +36,7 @@ class Code(StrEnum):
     DEPENDENCY = "dependency"
     PREEMPTING = "preempting"
     HELD = "held"
+    INFERENCE = "inference"
     # Why it was refused.
     NEVER_FITS = "never_fits"
     WRONG_STATE = "wrong_state"
@@ -72,6 +73,7 @@ class Code(StrEnum):
     EXIT_CODE = "exit_code"
     TIME_LIMIT = "time_limit"
     IDLE = "idle"
+    SCALED_DOWN = "scaled_down"
     CANNOT_START = "cannot_start"
     LOST = "lost"
     DEPENDENCY_FAILED = "dependency_failed"

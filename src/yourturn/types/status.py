@@ -16,6 +16,7 @@ class BackendState(StrEnum):
     STALLED = "stalled"
     DRAINING = "draining"
     DRAINED = "drained"
+    STOPPED = "stopped"  # A managed engine's place for a replica, with none in it.
 
 
 class MergeStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,9 +34,13 @@ class MergeStatus(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class BackendStatus(msgspec.Struct, frozen=True, kw_only=True):
-    """One engine address. `signal` names what sets its window; `metrics` is ok, stale, idle or none."""
+    """One engine address. `signal` names what sets its window; `metrics` is ok, stale, idle or none.
+
+    The `url` of a managed replica is a name like `engine:my/model#1`, and it listens at `address`.
+    """
 
     url: str
+    address: str | None = None
     engine: str | None
     state: BackendState
     window: int
@@ -47,6 +52,26 @@ class BackendStatus(msgspec.Struct, frozen=True, kw_only=True):
     kv_usage: float | None = None
     detail: str | None = None
     merge: MergeStatus | None = None
+
+
+class EngineStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """A managed engine, with its replicas by state. `waiting` ones have no cards yet.
+
+    `load_s` is its learned load time. `job` is its latest job, whose log is the engine's.
+    """
+
+    name: str
+    models: list[str]
+    ready: int
+    loading: int
+    waiting: int
+    leaving: int
+    wanted: int
+    min: int
+    max: int
+    load_s: float | None = None
+    job: str | None = None
+    detail: str | None = None
 
 
 class UserStatus(msgspec.Struct, frozen=True):
@@ -88,6 +113,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     running: int
     backends: list[BackendStatus]
     users: list[UserStatus]
+    engines: list[EngineStatus] = []
     gpus: list[GpuStatus] = []
     jobs: JobsStatus = JobsStatus()
     tiers: list[TierStatus] = []

@@ -59,7 +59,9 @@ class Explainer:
         )
         if (alike := (job.needs, job.tier, job.team)) not in self._shortages:
             code, shortage = self._shortage(job)
-            self._shortages[alike] = Reason(code, shortage + self._relief(job))
+            self._shortages[alike] = self._inference(job, shortage) or Reason(
+                code, shortage + self._relief(job)
+            )
         reason = self._shortages[alike]
         if claim and claim.job is not job and position > 1:
             ahead = (
@@ -106,6 +108,20 @@ class Explainer:
         apart = ", but not together" if free >= needs.gpus * needs.nodes else ""
         have = f"{free} of {reach.bit_count()} {is_are(free)} free{apart}"
         return Code.GPUS_BUSY, f"Needs {_wanted(job)}; {have}.{troubles}"
+
+    def _inference(self, job: Job, shortage: str) -> Reason | None:
+        """Where it would have room but for managed engines, whose end no history foretells."""
+        pool, reach = self._pool, self._pool.layout.reach(job.needs)
+        held = {other: place for other, place in pool.running.items() if other.engine and place.cards & reach}
+        board = pool.board.copy()
+        for other, place in held.items():
+            board.release(other, place)
+        if not held or not board.fit(job, pool.usable):
+            return None
+        names = ", ".join(sorted({other.engine.name for other in held if other.engine}))
+        holds = f"Inference holds {show_gpus(sum(other.milli_gpus for other in held))} ({names})"
+        later = "It gives back what it no longer needs; an admin can lower its replicas.min or replicas.max."
+        return Reason(Code.INFERENCE, f"{shortage} {holds}. {later}")
 
     def _relief(self, job: Job) -> str:
         reservation = reserve(job, self._pool, self._run_times, self.now)

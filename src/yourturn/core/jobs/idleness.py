@@ -36,6 +36,6 @@ class Idleness:
             quiet = [
                 self._quiet_since.get(card, math.inf) for booking in job.bookings for card in booking.cards
             ]
-            if quiet and not job.stop:
+            if quiet and not job.stop and not job.engine:
                 ends[job] = max(job.started_at or 0.0, *quiet) + timeout_s
         return ends

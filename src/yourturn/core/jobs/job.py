@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from yourturn.core.rules import Holder
 from yourturn.core.ticket import Group, Ticket, Work, WorkKind
+from yourturn.types.jobs import Serves
 from yourturn.types.reasons import Reason
 from yourturn.types.tickets import State
 
@@ -97,6 +98,7 @@ class Job(Ticket):
     after: tuple[str, ...] = ()  # Jobs or arrays that must end well first. Ids that are not open are passed.
     array: str | None = None
     array_limit: int | None = None
+    engine: Serves | None = None
 
     bookings: tuple[Booking, ...] = ()
     stop: Stop | None = None
@@ -105,6 +107,7 @@ class Job(Ticket):
     preemptions: int = 0
     ran_before_s: float = 0.0  # In earlier attempts that were preempted.
     first_started_at: float | None = None
+    waiting_since: float | None = None  # Where it has come back to the line.
     heir: bool = False  # Others were preempted for it, so it goes first for as long as it waits.
 
     milli_gpus: int = 0  # Thousandths of a card, on all nodes together.

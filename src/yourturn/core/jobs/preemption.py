@@ -33,6 +33,10 @@ class Eviction:
         """The pool with every job gone that this tier may preempt now."""
         return self._case(tier)[1]
 
+    def gone_for(self, tier: str) -> set[Job]:
+        """The jobs that `at_most` leaves out."""
+        return {*self._case(tier)[0], *(job for job in self._pool.running if job.stop)}
+
     def after(self, victims: list[Job]) -> Board:
         return self._without(victims, self.board)
 

@@ -110,7 +110,7 @@ class JobScheduler:
         """Raises Refused unless this job, or an array of `count` like it, may be added."""
         job.arrived_at = now
         self._lobby.classify(job)
-        job.time_limit_s = job.time_limit_s or self.rules.jobs.max_time_s
+        job.time_limit_s = None if job.engine else job.time_limit_s or self.rules.jobs.max_time_s
         job.preemptible = job.preemptible or self.rules.tier(job.tier).preemptible
         if never := why_never(job, self.pool):
             raise Refused(never.code, never.message)
@@ -149,7 +149,7 @@ class JobScheduler:
             job.preemptions, job.ran_before_s = job.preemptions + 1, job.ran_before_s + ran_s
         elif not (job.preemptible and reason and reason.code == Code.LOST):
             job.failures += 1
-        job.started_at = job.exit_code = None
+        job.started_at, job.exit_code, job.waiting_since = None, None, at
         self._move(job, State.WAITING, reason, now)
 
     def cancel(self, job: Job, now: float, reason: Reason | None = None) -> None:
@@ -309,7 +309,8 @@ class JobScheduler:
     def _preempt(self, job: Job, victims: list[Job], place: Place, plan: Plan, now: float) -> None:
         self._line.name_heir(job, place.cards)
         job.passed, self._changed[job] = plan.blocked, None
-        reason = Reason(Code.PREEMPTED, f"It was preempted for job {job.id}, of the tier {job.tier}.")
+        what = f"the engine for {job.engine.name}" if job.engine else f"of the tier {job.tier}"
+        reason = Reason(Code.PREEMPTED, f"It was preempted for job {job.id}, {what}.")
         for victim in victims:
             self._stop(victim, Stop(State.WAITING, reason), now)
 

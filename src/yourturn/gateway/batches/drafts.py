@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from multidict import CIMultiDict
 
-from yourturn.config.settings import BackendSettings
+from yourturn.config.backends import BackendSettings
 from yourturn.core.rules import Rules
 from yourturn.gateway.batches.lines import Entry
 from yourturn.gateway.body import JsonBody

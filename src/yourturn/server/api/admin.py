@@ -65,13 +65,16 @@ async def _set_drained(
         await _save(api, card_id, drained)
         return card
     # Nearly every URL has a given digit in it, so a card's number must not be taken for part of one.
-    if not api.gateway.watches or (api.jobs.scheduler.pool.size and target.isdecimal() and len(target) <= 2):
+    if not api.gateway.scheduler.backends or (
+        api.jobs.scheduler.pool.size and target.isdecimal() and len(target) <= 2
+    ):
         known = ", ".join(card.index for card in cards(api, who)) or "none"
         raise NotFound(Code.NOT_FOUND, f"There is no GPU or backend {target[:200]!r}. GPUs: {known}.")
-    watch = api.gateway.find_backend(target)
-    api.gateway.set_drained(watch.settings.url, drained)
-    await _save(api, watch.settings.url, drained)
-    return watch.status()
+    key = api.gateway.find_backend(target)
+    api.gateway.set_drained(key, drained)
+    found = api.gateway.status(key)
+    await _save(api, key, drained)
+    return found
 
 
 async def _save(api: Api, target: str, drained: bool) -> None:

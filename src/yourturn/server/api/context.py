@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from yourturn.config.settings import Settings
+from yourturn.core.fleet.fleet import Fleet
 from yourturn.gateway.durable.desk import Desk
 from yourturn.gateway.gateway import Gateway
 from yourturn.jobs.queue import JobQueue
@@ -18,6 +19,7 @@ class Api:
     gateway: Gateway
     durable: Desk
     jobs: JobQueue
+    fleet: Fleet
     keyring: Keyring
     history: History
     drains: DrainStore

@@ -66,5 +66,5 @@ def _with_jobs(rows: list[UsageRow], uses: Iterable[Use]) -> list[UsageRow]:
         by_account[user, team] = replace(
             row, jobs=row.jobs + jobs, gpu_hours=row.gpu_hours + gpu_seconds / 3600
         )
-    rows = [replace(row, gpu_hours=round(row.gpu_hours, 6)) for row in by_account.values()]
+    rows = [replace(row, gpu_hours=round(max(0.0, row.gpu_hours), 6)) for row in by_account.values()]
     return sorted(rows, key=lambda row: -row.gpu_hours)

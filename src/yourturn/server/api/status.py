@@ -11,6 +11,7 @@ from yourturn.core.tiers import find_tier
 from yourturn.jobs.submission import Member
 from yourturn.server.api.context import Api
 from yourturn.server.auth import Principal
+from yourturn.server.engines.views import engine_statuses, starving
 from yourturn.types.errors import Refused
 from yourturn.types.jobs import GpuStatus
 from yourturn.types.reasons import Code
@@ -56,6 +57,7 @@ async def status(api: Api, request: web.Request, who: Principal) -> Status:
         running=ledger.running + jobs[State.RUNNING],
         backends=backends,
         users=[of_user(user) for user in users if who.sees_user(user)],
+        engines=engine_statuses(api.fleet),
         gpus=cards(api, who),
         jobs=JobsStatus(
             waiting=jobs[State.WAITING],
@@ -76,7 +78,11 @@ async def status(api: Api, request: web.Request, who: Principal) -> Status:
         policy=rules.policy,
         auth="open" if who.open_mode else "keys",
         eta_coverage=scheduler.eta_coverage(),
-        warnings=_about_requests(api, backends, who) + api.jobs.warnings(expect_cards=not backends),
+        warnings=[
+            *_about_requests(api, backends, who),
+            *api.jobs.warnings(expect_cards=not backends),
+            *starving(api.fleet, api.jobs.scheduler, now),
+        ],
     )
 
 

@@ -1,0 +1,79 @@
+"""How many replicas a model needs: from what runs, and from a backlog that will not clear by itself."""
+
+import math
+from typing import NamedTuple
+
+from yourturn.core.rules import EngineRules
+
+_SMOOTHING_S = 30.0
+_NOISE = 0.05  # Of a replica.
+_SUSTAINED_S = 3.0
+_FULLEST = 0.8  # A replica is kept if the rest would be fuller than this, or it would soon be back.
+
+
+class Reading(NamedTuple):
+    """`running`, `waiting` and `backlog_s` leave out the batch tier, which fills idle time and adds none."""
+
+    in_use: bool  # By work of any tier, since the last reading.
+    ready: int
+    running: int
+    waiting: int
+    backlog_s: float | None
+    capacity: float | None  # Of one replica.
+
+
+class Demand:
+    def __init__(self) -> None:
+        self.wanted = 0
+        self.pressed = False  # By a backlog that another replica would shorten.
+        self.used_at = -math.inf
+        self._load = 0.0  # In replicas, smoothed.
+        self._capacity: float | None = None
+        self._at: float | None = None
+        self._ready = 0
+        self._queued_since: float | None = None
+        self._needed_at: dict[int, float] = {}  # When each number of replicas was last needed.
+
+    def observe(self, reading: Reading, rules: EngineRules, load_s: float | None, now: float) -> None:
+        ready = reading.ready
+        if reading.in_use:
+            self.used_at = now
+        self._smooth(reading, now)
+        if now - self.used_at >= rules.idle_after_s:
+            self._load = 0.0
+            self._needed_at.clear()
+        need = max(reading.in_use, min(ready, math.ceil(self._load - _NOISE)))
+        for_backlog = self._for_backlog(reading, load_s or 0.0, now)
+        self.pressed = for_backlog > ready
+        self.wanted = min(rules.max, max(rules.min, max(need, for_backlog) + rules.spare))
+        self._needed_at[max(self.wanted, min(ready, math.ceil(self._load / _FULLEST - _NOISE)))] = now
+
+    def inherit(self, count: int, now: float) -> None:
+        """Replicas of an earlier server are taken to have been in use until now."""
+        self._needed_at[count] = self.used_at = now
+
+    def most_within(self, span_s: float, now: float) -> int:
+        return max([self.wanted, *(count for count, at in self._needed_at.items() if now - at < span_s)])
+
+    def _smooth(self, reading: Reading, now: float) -> None:
+        if reading.capacity:
+            self._capacity = reading.capacity
+        elif reading.waiting and reading.ready and reading.running:
+            self._capacity = reading.running / reading.ready
+        load = reading.running / self._capacity if self._capacity else 0.0
+        weight = 0.0 if self._at is None else -math.expm1((self._at - now) / _SMOOTHING_S)
+        self._load, self._at = self._load + weight * (load - self._load), now
+
+    def _for_backlog(self, reading: Reading, load_s: float, now: float) -> int:
+        """A line that has stood for some time is expected to stand for as long again."""
+        ready, grew, self._ready = reading.ready, reading.ready > self._ready, reading.ready
+        if not reading.waiting:
+            self._queued_since = None
+            return 0
+        if grew or self._queued_since is None:
+            self._queued_since = now
+        stood_s, backlog_s = now - self._queued_since, reading.backlog_s or 0.0
+        if stood_s < _SUSTAINED_S or max(stood_s, backlog_s) <= load_s:
+            return 0
+        enough = int(ready * backlog_s / max(load_s, _SUSTAINED_S))  # Each still works as long as it loads.
+        return max(ready + 1, min(2 * ready, enough))

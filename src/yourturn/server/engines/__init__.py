@@ -1,0 +1,1 @@
+"""Managed engines: where the gateway and the job queue meet."""
