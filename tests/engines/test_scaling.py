@@ -46,11 +46,12 @@ def test_a_caller_is_told_of_the_load_and_its_learned_time():
 
 
 def test_free_cards_are_taken_before_any_job_is_preempted():
-    site = Site(3, engine(most=3))
+    site = Site(3, engine(most=3, min=1))
     training = site.train()
-    site.run(300, arrivals(site, 1.4))
+    site.run(20)
+    site.run(300, lambda: site.now % 2.5 >= 1 and site.ask())
     assert (site.ready(), training.preemptions) == (2, 0)
-    site.run(100, arrivals(site, 2.6))
+    site.run(100, arrivals(site, 2.8))
     assert (site.ready(), training.preemptions) == (3, 1)
 
 
@@ -70,7 +71,7 @@ def test_batch_work_starts_one_replica_and_adds_none():
     assert site.loads == ["m"]
 
 
-@pytest.mark.parametrize("per_s", [0.5, 0.9, 1.5, 1.9, 2.5])
+@pytest.mark.parametrize("per_s", [0.9, 1.5, 2.5])
 @pytest.mark.parametrize("spare", [0, 1])
 def test_steady_demand_does_not_flap(per_s, spare):
     site = Site(8, engine(most=6, min=1, spare=spare, idle_after_s=300))

@@ -8,6 +8,7 @@ from yourturn.core.rules import EngineRules
 _SMOOTHING_S = 30.0
 _NOISE = 0.05  # Of a replica.
 _SUSTAINED_S = 3.0
+_STANDING_S = 20.0  # Chance alone makes shorter queues.
 _FULLEST = 0.8  # A replica is kept if the rest would be fuller than this, or it would soon be back.
 
 
@@ -30,7 +31,7 @@ class Demand:
         self._load = 0.0  # In replicas, smoothed.
         self._capacity: float | None = None
         self._at: float | None = None
-        self._ready = 0
+        self._ready = self._first_waiting = 0
         self._queued_since: float | None = None
         self._needed_at: dict[int, float] = {}  # When each number of replicas was last needed.
 
@@ -65,15 +66,21 @@ class Demand:
         self._load, self._at = self._load + weight * (load - self._load), now
 
     def _for_backlog(self, reading: Reading, load_s: float, now: float) -> int:
-        """A line that has stood for some time is expected to stand for as long again."""
+        """What waits shows only part of a backlog's life, since more keeps coming.
+
+        So a line that has stood for long is expected to stand as long again, or to go on shrinking as it has.
+        """
         ready, grew, self._ready = reading.ready, reading.ready > self._ready, reading.ready
         if not reading.waiting:
             self._queued_since = None
             return 0
         if grew or self._queued_since is None:
-            self._queued_since = now
+            self._queued_since, self._first_waiting = now, reading.waiting
         stood_s, backlog_s = now - self._queued_since, reading.backlog_s or 0.0
-        if stood_s < _SUSTAINED_S or max(stood_s, backlog_s) <= load_s:
+        shrunk = self._first_waiting - reading.waiting
+        stands_s = stood_s * reading.waiting / shrunk if shrunk > 0 else stood_s
+        clears_s = max(backlog_s, stands_s if stood_s >= _STANDING_S else 0.0)
+        if stood_s < _SUSTAINED_S or clears_s <= load_s:
             return 0
         enough = int(ready * backlog_s / max(load_s, _SUSTAINED_S))  # Each still works as long as it loads.
         return max(ready + 1, min(2 * ready, enough))

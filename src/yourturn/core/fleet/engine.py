@@ -14,6 +14,7 @@ _LONGEST_BACKOFF_S = 600.0
 _STABLE_S = 600.0  # A crash after this long is a first one.
 _SECOND_THOUGHTS_S = 30.0
 _STEP_DOWN_S = 60.0
+_MOST_REGRETS = 3
 
 
 class Engine:
@@ -30,7 +31,11 @@ class Engine:
         self.latest_job: str | None = None
         self.failures = 0
         self.retry_at = -math.inf
-        self._shrunk_at = -math.inf
+        self._shrunk_at, self._may_regret, self._regrets = -math.inf, False, 0
+
+    @property
+    def _patience_s(self) -> float:
+        return self.rules.idle_after_s * (1 << self._regrets)
 
     @property
     def staying(self) -> list[Replica]:
@@ -73,25 +78,34 @@ class Engine:
         """While it has work, replicas go one at a time, to see how the rest bear it."""
         rules, demand = self.rules, self.demand
         idle = now - demand.used_at >= rules.idle_after_s
+        if idle:
+            self._regrets, self._shrunk_at = 0, -math.inf
         for replica in sorted(self.staying, key=lambda replica: replica.worth):
             begun, count = replica.began_at is not None, len(self.staying)
-            span_s = rules.idle_after_s if begun else min(rules.idle_after_s, _SECOND_THOUGHTS_S)
+            span_s = self._patience_s if begun else min(rules.idle_after_s, _SECOND_THOUGHTS_S)
             if count <= min(rules.max, demand.most_within(span_s, now)):
                 return
             if begun and not idle and count <= rules.max:
                 if now - self._shrunk_at < min(rules.idle_after_s, _STEP_DOWN_S):
                     return
-                self._shrunk_at = now
+                self._regrets = max(0, self._regrets - self._may_regret)
+                self._shrunk_at, self._may_regret = now, True
             why = f"It was not needed for {show_duration(span_s)}"
             why = why if count <= rules.max else f"It was over replicas.max, which is {rules.max}"
             replica.leave(Reason(Code.SCALED_DOWN, f"{why}."), may_stay=True)
+
+    def grew(self, now: float) -> None:
+        """To ask for a replica soon after giving one back is to flap, so the next is kept twice as long."""
+        if self._may_regret and now - self._shrunk_at < 2 * self._patience_s:
+            self._regrets = min(_MOST_REGRETS, self._regrets + 1)
+        self._may_regret = False
 
     def renew(self) -> None:
         """After its settings have changed. Those that serve are replaced one at a time."""
         for replica in self.staying:
             if replica.revision != self.rules.revision or replica.backend not in self.slots:
-                others = [other for other in self.replicas if other is not replica]
-                if not replica.ready or not any(other.loading or other.leaving for other in others):
+                whole = all(other.ready and not other.leaving for other in self.replicas)
+                if not replica.ready or (whole and len(self.replicas) >= self.demand.wanted):
                     replica.leave(Reason(Code.SCALED_DOWN, "Its engine's settings have changed."))
 
     def loaded(self, seconds: float) -> None:

@@ -219,4 +219,5 @@ class Fleet:
                 engine.replicas.append(
                     replica := Replica(slot, engine.rules.revision, last_sent=slot.last_sent)
                 )
+                engine.grew(now)
                 yield Launch(engine.rules, replica)

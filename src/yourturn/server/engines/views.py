@@ -35,7 +35,7 @@ def _status(engine: Engine) -> EngineStatus:
     rules, staying = engine.rules, engine.staying
     ready = sum(replica.ready for replica in staying)
     notice = engine.slots[0].notice if engine.slots and not ready else None
-    said = notice.reason if notice and (staying or engine.demand.wanted or not rules.max) else engine.fault
+    said = engine.fault or (notice.reason if notice and (staying or not rules.max) else None)
     return EngineStatus(
         name=rules.name,
         models=list(rules.models),
