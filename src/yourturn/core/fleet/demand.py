@@ -6,6 +6,9 @@ from typing import NamedTuple
 from yourturn.core.rules import EngineRules
 
 _SMOOTHING_S = 30.0
+_SETTLING_S = 300.0
+_SURPRISE = 2.0  # In standard deviations of the number that run.
+_QUEUED_INSIDE = 1  # What a learned window keeps waiting in a full engine.
 _NOISE = 0.05  # Of a replica.
 _SUSTAINED_S = 3.0
 _STANDING_S = 20.0  # Chance alone makes shorter queues.
@@ -28,12 +31,19 @@ class Demand:
         self.wanted = 0
         self.pressed = False  # By a backlog that another replica would shorten.
         self.used_at = -math.inf
-        self._load = 0.0  # In replicas, smoothed.
+        self._recent = 0.0  # In replicas.
+        self._load = 0.0  # The same, without what chance explains.
         self._capacity: float | None = None
+        self._held = 0.0  # What a full replica has been seen to run.
         self._at: float | None = None
         self._ready = self._first_waiting = 0
         self._queued_since: float | None = None
         self._needed_at: dict[int, float] = {}  # When each number of replicas was last needed.
+
+    @property
+    def _deviation(self) -> float:
+        """How far chance takes the load. Independent callers make the number that run a Poisson count."""
+        return math.sqrt(self._load / self._capacity) if self._capacity else 0.0
 
     def observe(self, reading: Reading, rules: EngineRules, load_s: float | None, now: float) -> None:
         ready = reading.ready
@@ -41,9 +51,9 @@ class Demand:
             self.used_at = now
         self._smooth(reading, now)
         if now - self.used_at >= rules.idle_after_s:
-            self._load = 0.0
+            self._load = self._recent = 0.0
             self._needed_at.clear()
-        need = max(reading.in_use, min(ready, math.ceil(self._load - _NOISE)))
+        need = max(reading.in_use, min(ready, math.ceil(self._load + self._deviation - _NOISE)))
         for_backlog = self._for_backlog(reading, load_s or 0.0, now)
         self.pressed = for_backlog > ready
         self.wanted = min(rules.max, max(rules.min, max(need, for_backlog) + rules.spare))
@@ -57,13 +67,30 @@ class Demand:
         return max([self.wanted, *(count for count, at in self._needed_at.items() if now - at < span_s)])
 
     def _smooth(self, reading: Reading, now: float) -> None:
-        if reading.capacity:
-            self._capacity = reading.capacity
-        elif reading.waiting and reading.ready and reading.running:
-            self._capacity = reading.running / reading.ready
-        load = reading.running / self._capacity if self._capacity else 0.0
-        weight = 0.0 if self._at is None else -math.expm1((self._at - now) / _SMOOTHING_S)
-        self._load, self._at = self._load + weight * (load - self._load), now
+        """The load settles slowly, or each chance peak would hold a replica. A real jump drags it along."""
+        elapsed_s, self._at = 0.0 if self._at is None else now - self._at, now
+        self._learn_capacity(reading, elapsed_s)
+        if not self._capacity:
+            return
+        load = reading.running / self._capacity
+        self._recent += (load - self._recent) * _weight(elapsed_s, _SMOOTHING_S)
+        self._load += (load - self._load) * _weight(elapsed_s, _SETTLING_S)
+        chance = _SURPRISE * self._deviation
+        self._load = min(max(self._load, self._recent - chance), self._recent + chance)
+
+    def _learn_capacity(self, reading: Reading, elapsed_s: float) -> None:
+        """A lightly loaded replica's window takes itself for full too soon.
+
+        To believe it would add replicas, which are lighter still. So what full ones run counts too.
+        """
+        if reading.ready and reading.running:
+            each = reading.running / reading.ready
+            if reading.waiting and not self._held:
+                self._held = each
+            elif reading.waiting or each > self._held > 0:
+                self._held += (each - self._held) * _weight(elapsed_s, _SMOOTHING_S)
+        seen = self._held and max(1.0, self._held - _QUEUED_INSIDE)
+        self._capacity = max(seen, reading.capacity or 0.0) or self._capacity
 
     def _for_backlog(self, reading: Reading, load_s: float, now: float) -> int:
         """What waits shows only part of a backlog's life, since more keeps coming.
@@ -84,3 +111,7 @@ class Demand:
             return 0
         enough = int(ready * backlog_s / max(load_s, _SUSTAINED_S))  # Each still works as long as it loads.
         return max(ready + 1, min(2 * ready, enough))
+
+
+def _weight(elapsed_s: float, span_s: float) -> float:
+    return -math.expm1(-elapsed_s / span_s)
