@@ -11,6 +11,7 @@ from yourturn.cli.options import Json
 from yourturn.cli.render import print_json
 
 _REQUESTS, _JOBS = "For a trace of requests", "For a trace of jobs"
+_POOL = "For requests and jobs on one pool"
 
 
 def _option(name: str, metavar: str, about: str, panel: str | None = None) -> Any:
@@ -63,6 +64,25 @@ def simulate(
         str | None,
         _option("gpu-memory", "SIZE", "Of a card, for jobs that share one. By default 80G.", _JOBS),
     ] = None,
+    jobs: Annotated[
+        Path | None, _option("jobs", "FILE", "Play these jobs beside the requests, on one --cluster.", _POOL)
+    ] = None,
+    split: Annotated[
+        int | None, _option("split", "N", "The fixed split's replicas. By default for the peak.", _POOL)
+    ] = None,
+    min_replicas: Annotated[int | None, _option("min-replicas", "N", "As replicas.min.", _POOL)] = None,
+    max_replicas: Annotated[int | None, _option("max-replicas", "N", "As replicas.max.", _POOL)] = None,
+    spare: Annotated[int | None, _option("spare", "N", "As replicas.spare.", _POOL)] = None,
+    idle_after: Annotated[str | None, _option("idle-after", "TIME", "As idle_after.", _POOL)] = None,
+    load_time: Annotated[
+        str | None, _option("load-time", "TIME", "Of a replica. By default 60s.", _POOL)
+    ] = None,
+    restart_time: Annotated[
+        str | None, _option("restart-time", "TIME", "Of a preempted job. By default 60s.", _POOL)
+    ] = None,
+    checkpoint_every: Annotated[
+        str | None, _option("checkpoint-every", "TIME", "Work since then is lost. By default 10m.", _POOL)
+    ] = None,
     start: Annotated[
         str | None, _option("start", "DATETIME", "When the trace begins, for schedules.")
     ] = None,
@@ -73,18 +93,32 @@ def simulate(
     from yourturn.cli import simulate_flags as flags
     from yourturn.cli import simulate_output as output
     from yourturn.cli.simulate_plans import JobPlan, RequestPlan
+    from yourturn.cli.simulate_pool import PoolPlan
+    from yourturn.simulate.report.pool import PoolReport
+    from yourturn.simulate.report.tables import Report
     from yourturn.simulate.traces import JobTrace, open_trace
 
     for_requests = RequestPlan(engine, replicas, cache, target, speed, users, model)
     for_jobs = JobPlan(cluster, no_backfill, gpu_type, gpu_memory)
+    for_pool = PoolPlan(
+        split, min_replicas, max_replicas, spare, idle_after, load_time, restart_time, checkpoint_every
+    )
+    if jobs:
+        for_pool.check(for_requests, for_jobs, policy)
+    else:
+        for_pool.refuse()
     settings, policies, starts_at = flags.settings(config), flags.policies(policy), flags.start(start)
     if html:
-        flags.check_writable(html, inputs=(trace, config, Path(engine) if engine else None))
+        flags.check_writable(html, inputs=(trace, jobs, config, Path(engine) if engine else None))
     with ExitStack() as stack:
         begin = stack.enter_context(output.progress())
         source = stack.enter_context(open_trace(trace, begin("Reading"))) if trace else for_requests.example()
         starts_at = starts_at or source.starts_at or time.time()
-        if isinstance(source, JobTrace):
+        report: Report | PoolReport
+        if jobs:
+            traces = source, stack.enter_context(open_trace(jobs, begin("Reading")))
+            results, report = for_pool.run(traces, for_requests, for_jobs, settings, starts_at, begin)
+        elif isinstance(source, JobTrace):
             for_requests.refuse(source)
             results, report = for_jobs.run(source, settings, policies, starts_at, begin)
         else:

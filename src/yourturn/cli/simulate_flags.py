@@ -11,7 +11,6 @@ from yourturn.config.settings import Settings
 from yourturn.core.policies import POLICIES
 from yourturn.simulate.engine_choice import EngineChoice, choose_engine, parse_cache
 from yourturn.simulate.jobs.replay import Cluster
-from yourturn.simulate.sizing import MOST_REPLICAS
 from yourturn.simulate.study import DIRECT
 from yourturn.types.errors import ConfigError
 from yourturn.types.units import parse_duration, parse_size
@@ -20,15 +19,9 @@ _CLUSTER = re.compile(r"(\d{1,9})[x*\N{MULTIPLICATION SIGN}](\d{1,9})", re.ASCII
 _MOST_GPUS = 100_000
 
 
-def check_numbers(replicas: int | None, users: int | None, speed: float | None) -> None:
-    ranges = (
-        ("replicas", replicas, 1, MOST_REPLICAS),
-        ("users", users, 1, 10**6),
-        ("speed", speed, 0.001, 10**6),
-    )
-    for name, value, least, most in ranges:
-        if value is not None and not least <= value <= most:
-            raise ConfigError(f"--{name}: {value} is not from {least} to {most:,}.")
+def check_range(flag: str, value: float | None, least: float, most: float) -> None:
+    if value is not None and not least <= value <= most:
+        raise ConfigError(f"--{flag}: {value} is not from {least} to {most:,}.")
 
 
 def settings(path: Path | None) -> Settings:
@@ -81,11 +74,11 @@ def _mebibytes(text: str) -> int:
     return size
 
 
-def target(text: str | None) -> float | None:
+def duration(flag: str, text: str | None) -> float | None:
     try:
         return None if text is None else parse_duration(text)
     except ValueError as error:
-        raise ConfigError(f"--target: {error}.") from None
+        raise ConfigError(f"--{flag}: {error}.") from None
 
 
 def start(text: str | None) -> float | None:

@@ -1,17 +1,21 @@
 """What `simulate` shows: its progress, the policies side by side, and the page."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 
 from yourturn.cli.render import plain, print_table
 from yourturn.simulate.report.page import render_page
+from yourturn.simulate.report.pool import PoolReport
 from yourturn.simulate.report.tables import Report, Table
 from yourturn.simulate.workload import Watcher
 from yourturn.types.errors import ConfigError
 
 _USERS_SHOWN = 10
+_SPANS_SHOWN = 28
 
 
 @contextmanager
@@ -33,8 +37,15 @@ def progress() -> Iterator[Callable[[str], Watcher | None]]:
         yield begin
 
 
-def print_report(report: Report) -> None:
+def print_report(report: Report | PoolReport) -> None:
     print(plain(f"{report.name}: {report.headline}."), end="\n\n")
+    if isinstance(report, PoolReport):
+        _print_pool(report)
+    else:
+        _print_policies(report)
+
+
+def _print_policies(report: Report) -> None:
     print_table(["(simulated)", *(run.label.upper() for run in report.runs)], report.figures)
     if report.user_count > 1:
         _print_section(report.users._replace(rows=report.users.rows[:_USERS_SHOWN]))
@@ -45,12 +56,22 @@ def print_report(report: Report) -> None:
         print(plain(remark))
 
 
+def _print_pool(report: PoolReport) -> None:
+    print_table(["(simulated)", *map(str.upper, report.curves)], report.figures)
+    counts = report.curves["pool"].replicas
+    width = math.ceil(len(counts) / _SPANS_SHOWN)
+    means = (f"{fmean(counts[at : at + width]):.0f}" for at in range(0, len(counts), width))
+    print("\nThe pool's replicas, from start to end:", *means, end="\n\n")
+    for remark in (report.verdict, *report.remarks):
+        print(plain(remark))
+
+
 def _print_section(table: Table) -> None:
     print()
     print_table([header.upper() for header in (table.title, *table.headers)], table.rows)
 
 
-def write_page(path: Path, report: Report) -> None:
+def write_page(path: Path, report: Report | PoolReport) -> None:
     try:
         path.write_text(render_page(report), encoding="utf-8", errors="replace")
     except OSError as error:

@@ -24,6 +24,7 @@ class Call:
     tier: str | None = None
     max_wait_s: float | None = None
     blocks: tuple[int, ...] = ()  # The ids of its prompt's blocks, for the prefix cache.
+    number: int = 0  # Its place in the trace.
 
     ticket: Ticket | None = None
     forecast: Forecast | None = None  # Given on arrival, if it had to wait.

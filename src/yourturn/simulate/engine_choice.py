@@ -2,6 +2,7 @@
 
 import difflib
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import yaml
 
 from yourturn.config.reader import read_value
+from yourturn.core.window import Load
 from yourturn.simulate.engine import PRESETS, EngineSpec
 from yourturn.types.errors import ConfigError
 from yourturn.types.units import parse_duration
@@ -24,6 +26,10 @@ class EngineChoice:
     name: str
     spec: EngineSpec
     gauge: bool  # Whether it tells the gateway how many wait inside it.
+
+    @property
+    def scrape(self) -> Callable[[Load, float], Load] | None:
+        return (lambda load, _: load) if self.gauge else None
 
 
 def choose_engine(name: str) -> EngineChoice:

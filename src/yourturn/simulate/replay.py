@@ -51,13 +51,15 @@ class Replay:
     ) -> None:
         self._spec, self._gauge, self._new_rules, self._on_end = spec, gauge, new_rules, on_end
         self._clock = Clock()
-        self._numbers = {f"{BACKEND}-{i + 1}" if i else BACKEND: i for i in range(replicas)}
+        self._count = replicas
+        self.scheduler = Scheduler(self._for_replicas(rules or Rules()))
+        self._numbers = {url: number for number, url in enumerate(self.scheduler.backends)}
         self.replicas = [
             Replica(spec, self._clock, self._served, self._streamed, load_s) for _ in self._numbers
         ]
-        self.scheduler = Scheduler(self._for_replicas(rules or Rules()))
-        for url in self._numbers:
-            self.scheduler.backend_up(url, Offer(), 0.0)
+        for url, backend in self.scheduler.backends.items():
+            if not backend.engine:
+                self.scheduler.backend_up(url, Offer(), 0.0)
         self._calls: dict[Ticket, Call] = {}
         self._users: Counter[str] = Counter()  # Of those calls.
         self._ids = itertools.count(1)
@@ -101,7 +103,8 @@ class Replay:
 
     def _for_replicas(self, rules: Rules) -> Rules:
         window = next(iter(rules.backends.values()), BackendRules())
-        return replace(rules, backends=dict.fromkeys(self._numbers, window))
+        urls = (f"{BACKEND}-{i + 1}" if i else BACKEND for i in range(self._count))
+        return replace(rules, backends=dict.fromkeys(urls, window), engines={})
 
     def _expect(self, calls: Iterator[Call]) -> None:
         if call := next(calls, None):

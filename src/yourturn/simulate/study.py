@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from yourturn.core.rules import Rules
 from yourturn.simulate.call import Call
 from yourturn.simulate.direct import play_direct
 from yourturn.simulate.engine_choice import EngineChoice
@@ -40,23 +39,16 @@ class Study:
         if policy == DIRECT:
             play_direct(self.workload.calls(watcher), self.engine.spec, replicas, on_end)
             return
-        in_force = self.timetable.rules(0)
-
-        def new_rules(now: float) -> Rules | None:
-            nonlocal in_force
-            before, in_force = in_force, self.timetable.rules(now)
-            return None if in_force is before else replace(in_force, policy=policy)
-
         replay = Replay(
             self.engine.spec,
-            replace(in_force, policy=policy),
+            replace(self.timetable.rules(0), policy=policy),
             replicas=replicas,
-            gauge=(lambda load, _: load) if self.engine.gauge else None,
-            new_rules=new_rules,
+            gauge=self.engine.scrape,
+            new_rules=self.timetable.follower(lambda rules: replace(rules, policy=policy)),
             on_end=on_end,
             forecasts=forecasts,
         )
-        replay.stream(self._with_known_tiers(self.workload.calls(watcher)))
+        replay.stream(self.calls(watcher))
         replay.run()
 
     def notes(self) -> Iterator[str]:
@@ -69,7 +61,8 @@ class Study:
             holds = "has no limit" if size == math.inf else f"holds {size:,} tokens" if size else "is off"
             yield f"Each replica's prefix cache {holds} (--cache)."
 
-    def _with_known_tiers(self, calls: Iterator[Call]) -> Iterator[Call]:
-        for call in calls:
+    def calls(self, watcher: Watcher | None = None) -> Iterator[Call]:
+        """With only the tiers that the settings have."""
+        for call in self.workload.calls(watcher):
             call.tier = self.timetable.asked_tier(call)
             yield call

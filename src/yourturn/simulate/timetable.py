@@ -1,7 +1,7 @@
 """The rules in force at each moment of a run."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -46,6 +46,17 @@ class Timetable:
             if (rules := self.rules(now)) is not in_force:
                 in_force = rules
                 yield now, rules
+
+    def follower(self, adapt: Callable[[Rules], Rules]) -> Callable[[float], Rules | None]:
+        """A function that gives the rules at a time, or None if they are as at its last call."""
+        in_force = self.rules(0)
+
+        def new_rules(now: float) -> Rules | None:
+            nonlocal in_force
+            before, in_force = in_force, self.rules(now)
+            return None if in_force is before else adapt(in_force)
+
+        return new_rules
 
     def asked_tier(self, call: Call | Ask) -> str | None:
         """As the settings spell it. None if they have no such tier."""

@@ -38,7 +38,7 @@ class Workload:
             raise ConfigError(f"--model: {trace.name} has no requests for {model!r}. {has}")
 
     def calls(self, watcher: Watcher | None = None) -> Iterator[Call]:
-        for r in self._requests(watcher):
+        for number, r in enumerate(self._requests(watcher)):
             yield Call(
                 r.at,
                 r.user,
@@ -48,6 +48,7 @@ class Workload:
                 tier=r.tier,
                 max_wait_s=r.max_wait_s,
                 blocks=r.blocks,
+                number=number,
             )
 
     def notes(self) -> Iterator[str]:

@@ -49,16 +49,16 @@ class JobStudy:
 
         timetable, tally = self.timetable, JobTally(self.trace, trial.cluster)
         changes = ((at, under(rules)) for at, rules in timetable.changes(self._horizon_s(trial.cluster)))
-        outcomes = replay(self._jobs, under(timetable.rules(0)), trial.cluster, changes, self._forecast_every)
-        for outcome in watched(outcomes, len(self._jobs), watcher):
+        outcomes = replay(self.jobs, under(timetable.rules(0)), trial.cluster, changes, self._forecast_every)
+        for outcome in watched(outcomes, len(self.jobs), watcher):
             tally.add(outcome, timetable.given_tier(_ask(outcome.row)))
         result = tally.result(trial.policy, trial.backfill, list(timetable.rules(0).tiers))
         return Measured(result, tally.chart.curves())
 
-    def notes(self, cluster: Cluster) -> Iterator[str]:
+    def notes(self, cluster: Cluster, *, forecasts: bool = True) -> Iterator[str]:
         jobs = self.trace.jobs
         yield from self.trace.notes
-        if self._forecast_every > 1:
+        if forecasts and self._forecast_every > 1:
             yield f"On a trace this long, one wait in {self._forecast_every} was given a forecast."
         if teams := set(self._new_teams.values()):
             yield f"The trace puts its users in {counted(len(teams), 'team')}. Fair share goes by team first."
@@ -84,7 +84,7 @@ class JobStudy:
         return 1 if jobs <= _LONG_TRACE else jobs // _SAMPLE
 
     @cached_property
-    def _jobs(self) -> list[JobRow]:
+    def jobs(self) -> list[JobRow]:
         asked_tier = self.timetable.asked_tier
         return [job._replace(tier=asked_tier(_ask(job))) if job.tier else job for job in self.trace.jobs]
 

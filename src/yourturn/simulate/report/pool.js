@@ -1,0 +1,5 @@
+keepDrawn(() => {
+  drawOverTime("replicas", "replicas");
+  drawOverTime("training", "training_gpus");
+  drawOverTime("depth", "waiting");
+});
