@@ -1,6 +1,10 @@
 """Engines that crash, hang or never start."""
 
+import pytest
+
 from tests.support.fleet import LOAD_S, Site, engine, rules_for
+from yourturn.core.backend import Offer
+from yourturn.core.ticket import Ticket, Work
 from yourturn.types.tickets import State
 
 
@@ -57,3 +61,43 @@ def test_an_admin_restarts_a_replica_by_cancelling_its_job():
     site.jobs.cancel(site.job_of(), site.now)
     site.run(20)
     assert (site.loads, site.fleet.engines["m"].failures) == (["m", "m"], 0)
+
+
+def test_one_that_stays_stalled_is_replaced_by_one_with_a_clean_record():
+    site = Site(1, engine(min=1, load_timeout_s=20))
+    site.run(20)
+    hung, backend = site.job_of(), site.fleet.engines["m"].slots[0]
+    backend.health.eject(site.now)
+    site.run(45)
+    assert "it had stalled" in hung.reason.message
+    assert (site.loads, site.ready(), backend.health.ejections) == (["m", "m"], 1, 0)
+
+
+def test_a_crash_while_it_drains_is_no_failure_and_frees_the_card():
+    site = Site(1, engine())
+    site.ask()
+    site.run(LOAD_S + 1)
+    site.requests.backend_drained("engine:m#1", True)
+    site.run(0.5)
+    site.crash(site.job_of())
+    assert (site.jobs.open, site.fleet.engines["m"].failures) == ({}, 0)
+
+
+@pytest.mark.parametrize(("streams", "state"), [(True, State.CANCELLED), (False, State.RUNNING)])
+def test_an_only_replica_that_hangs_is_stopped_but_a_long_reply_is_no_hang(monkeypatch, streams, state):
+    monkeypatch.setattr("tests.support.fleet.SERVICE_S", 1000)
+    site = Site(1, engine(min=1, load_timeout_s=20))
+    site.run(20)
+    job = site.job_of()
+    site.requests.submit(Ticket("", "u", Work("m", text_bytes=40, streams=streams)), site.now)
+    site.run(25)
+    assert job.state is state
+
+
+def test_a_crash_just_after_its_first_answer_is_a_crash_and_requests_wait():
+    site = Site(1, engine())
+    ticket = site.ask()
+    site.run(1)
+    site.requests.backend_up("engine:m#1", Offer(), site.now)
+    site.crash(job := site.job_of())
+    assert (ticket.state, job.attempts) == (State.WAITING, 2)

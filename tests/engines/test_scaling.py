@@ -138,3 +138,23 @@ def test_requests_divide_the_cards_time_and_count_against_their_users_jobs():
     heavy, light = site.train(user="a"), site.train(user="b")
     site.run(1)
     assert site.jobs.front(2) == [light, heavy]
+
+
+def test_a_lower_max_keeps_the_replica_that_requests_can_still_reach():
+    site = Site(3, engine(most=3, min=3))
+    site.run(20)
+    site.requests.configure(rules_for(engine(min=1)), site.now)
+    site.run(1)
+    ticket = site.ask()
+    site.run(5)
+    assert (ticket.state, len(site.jobs.open)) == (State.DONE, 1)
+
+
+def test_a_full_line_of_jobs_does_not_keep_an_engine_out():
+    site = Site(1, engine(), max_waiting=1)
+    site.train()
+    site.run(1)
+    site.train()
+    ticket = site.ask()
+    site.run(20)
+    assert ticket.state is State.DONE

@@ -75,6 +75,30 @@ async def test_a_command_that_never_becomes_ready_fails_its_requests(new_lab, se
     assert cause in (await lab.client.status()).engines[0].detail
 
 
+async def test_only_an_admin_sees_its_job_and_its_program_in_the_status(new_lab):
+    lab = await new_lab(backends=[backend(command="no-such-engine")])
+    await ask(lab)
+    (engine,) = (await lab.web.get(f"{lab.url}/api/v1/status")).json()["engines"]
+    assert (engine["job"], engine["detail"]) == (None, "The engine for m did not become ready.")
+
+
+async def test_a_stopped_ollama_has_its_tags_and_a_lookup_starts_it(new_lab):
+    ollama = backend(env={"PORT": "{port}", "OLLAMA_HOST": "127.0.0.1:{port}"})
+    lab = await new_lab(backends=[ollama, backend("other")])
+    assert [model["name"] for model in (await lab.web.get(f"{lab.url}/api/tags")).json()["models"]] == ["m"]
+    shown = await lab.web.post(f"{lab.url}/api/show", json={"model": "m:latest"})
+    assert (await ask(lab, "m:latest")).json()["pid"] == shown.json()["pid"]
+    assert (await ask(lab, "other:latest")).status_code == 404
+
+
+async def test_limits_on_users_do_not_bind_it_and_the_status_says_when_it_is_drained(new_lab):
+    lab = await new_lab(backends=[backend()], defaults={"max_gpus": 0, "max_tier": "standard"})
+    assert (await ask(lab)).status_code == 200
+    await lab.client.drain("engine:m")
+    await lab.until((await lab.client.status()).engines[0].job, "cancelled")
+    assert "is drained" in (await lab.client.status()).engines[0].detail
+
+
 async def test_no_caller_can_submit_an_engine(lab):
     reply = await lab.http.post("/jobs", json={"command": ["true"], "engine": {"name": "m", "revision": ""}})
     assert reply.status_code == 400
@@ -97,6 +121,8 @@ async def test_a_root_server_needs_run_as_and_a_bad_reload_changes_nothing(new_l
         ("backends: [{command: 'serve {port}'}]", "models is missing"),
         ("backends: [{command: 'serve \"{port}', models: [m]}]", "quote"),
         ("backends: [{command: 'serve {port}', models: [m], url: 'http://a'}]", "not both"),
+        ("backends: [{command: 'serve {port}', models: [m], workdir: here}]", "relative"),
+        ("backends: [{command: 'serve {port}', models: [m], grace: 2h}]", "at most 1h"),
         ("backends: [{url: 'http://a', replicas: {max: 2}}]", "replicas is for a backend with a command"),
         ("backends: [{command: 'serve {port}', models: [m], tier: gold}]", "no tier 'gold'"),
         ("backends: [{command: 'serve {port}', models: [m], replicas: {min: 3, max: 2}}]", "over max"),

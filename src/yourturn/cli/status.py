@@ -40,7 +40,7 @@ def _print_totals(now: Status) -> None:
     held = f", {jobs.held} held" if jobs.held else ""
     totals = f"{now.waiting} waiting, {now.running} running{held}."
     print(f"{totals} Policy {line.policy}, auth {now.auth}.{_coverage(line)}")
-    if now.backends and (jobs.waiting or jobs.running):
+    if (now.backends or now.engines) and (jobs.waiting or jobs.running):
         print(f"Jobs: {jobs.waiting} waiting, {jobs.running} running. Policy {jobs.policy}.{_coverage(jobs)}")
     busy = [tier for tier in now.tiers if tier.waiting or tier.running]
     if len(busy) > 1:

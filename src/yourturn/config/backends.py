@@ -1,5 +1,6 @@
 """A backend: an engine at an address, or one that the server runs itself from a command."""
 
+from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
 import msgspec
@@ -88,6 +89,11 @@ class BackendSettings(Section):
     def name(self) -> str:
         return self.url or f"engine:{self.models[0]}"
 
+    @property
+    def _is_ollama(self) -> bool:
+        """A stopped engine cannot be asked."""
+        return self.engine == "ollama" or PORT in self.env.get("OLLAMA_HOST", "")
+
     def at(self, port: int) -> "BackendSettings":
         """Those of a replica that listens there."""
         return replace(self, url=f"http://127.0.0.1:{port}", **_DEFAULTS)
@@ -114,7 +120,7 @@ class BackendSettings(Section):
             least, spare = min(least, most), spare if layer.spare is None else layer.spare
         return EngineRules(
             models=tuple(self.models),
-            apis=frozenset({"openai", *self.paths}),
+            apis=frozenset({"openai", *self.paths, *(["ollama"] if self._is_ollama else [])}),
             tier=self.tier or top_tier,
             min=least,
             max=most,
@@ -138,6 +144,10 @@ class BackendSettings(Section):
         check_name(self.name, "the first model's name")
         if not any(PORT in text for text in (*self.command, *self.env.values())):
             raise ValueError(f"command must listen on a port that we choose. Put {PORT} in it, or in env")
+        if self.workdir is not None and not PurePosixPath(self.workdir).is_absolute():
+            raise ValueError(f"workdir {self.workdir!r} is relative. Give the whole path, from /")
+        if self.grace > 3600:
+            raise ValueError("grace must be at most 1h, since others wait for that long")
         if self.vram is not None and self.gpus not in (None, 1):
             raise ValueError(f"vram asks for a share of one card, so it cannot go with gpus: {self.gpus}")
 

@@ -28,7 +28,7 @@ from yourturn.gateway.watch import Watch
 from yourturn.gateway.wishes import Wishes, new_ticket, read_wishes
 from yourturn.types.errors import NotFound, Refused
 from yourturn.types.reasons import Code, Reason
-from yourturn.types.status import BackendStatus
+from yourturn.types.status import BackendState, BackendStatus
 from yourturn.types.tickets import State
 
 log = logging.getLogger(__name__)
@@ -114,14 +114,20 @@ class Gateway:
         if endpoint.backends:
             urls = [key for key in self.watches if {key, key.rpartition("#")[0]} & set(endpoint.backends)]
         elif endpoint.handling is Handling.ASK_MODEL and inbound.work.model:
-            urls = [backend.url for backend in (await self.route(inbound.work, sender)).backends]
+            route = await self.route(inbound.work, sender)
+            if inbound.method == "POST" and _must_start(route):  # A GET may be a health check.
+                return await self._relay(request, inbound, read_wishes(request.headers, self.scheduler.rules))
+            urls = [backend.url for backend in route.backends]
         else:
             backends = self.scheduler.backends.values()
             urls = [b.url for b in backends if b.offer and endpoint.api in b.offer.apis] or list(self.watches)
         watches = [watch for url in urls if (watch := self.watches.get(url)) and watch.ready]
         if endpoint.handling is Handling.ASK_ALL:
-            managed = [model for engine in self.scheduler.rules.engines.values() for model in engine.models]
-            return await ask_all(inbound, watches, self._settings.aliases, managed)
+            offers = (b.offer for b in self.scheduler.backends.values() if b.engine and b.offer)
+            managed = {
+                model: None for offer in offers if endpoint.api in offer.apis for model in offer.models
+            }
+            return await ask_all(inbound, watches, self._settings.aliases, list(managed))
         caller = Caller(request, self._settings.requests.reader_timeout)
         await ask_one(inbound, watches, self._settings.aliases, caller)
         return caller.response
@@ -182,6 +188,9 @@ class Gateway:
             inbound.work = mergeable(inbound) if small else await asyncio.to_thread(mergeable, inbound)
         if wishes.durable:
             return await self.on_durable(request, inbound, wishes)
+        return await self._relay(request, inbound, wishes)
+
+    async def _relay(self, request: web.BaseRequest, inbound: Inbound, wishes: Wishes) -> web.StreamResponse:
         if self._stopping:
             raise Refused(_STOPPING.code, _STOPPING.message, retry_after_s=1)
         ticket = new_ticket(f"req_{secrets.token_hex(16)}", inbound, wishes, self.scheduler.rules)
@@ -214,6 +223,12 @@ class Gateway:
         task = self.watches.pop(url).retire()
         self._retiring.add(task)
         task.add_done_callback(self._retiring.discard)
+
+
+def _must_start(route: Route) -> bool:
+    """Only a place in line starts a managed engine."""
+    backends = route.backends
+    return any(b.engine for b in backends) and not any(b.state is BackendState.READY for b in backends)
 
 
 async def _briefly(events: Iterable[asyncio.Event]) -> None:

@@ -18,11 +18,11 @@ from yourturn.core.jobs.scheduler import JobScheduler
 from yourturn.core.rules import EngineRules, Rules
 from yourturn.core.scheduler import Scheduler
 from yourturn.types.reasons import Code, Reason
-from yourturn.types.status import BackendState
 from yourturn.types.tickets import State
 from yourturn.types.units import show_duration
 
 _WORTH_WAITING_S = 10.0  # For another try at an engine that would not start.
+_NO_PLACE = Reason(Code.SCALED_DOWN, "The settings have no place for this replica.")
 
 
 class Launch(NamedTuple):
@@ -127,8 +127,9 @@ class Fleet:
 
     def _attempt_ended(self, engine: Engine, replica: Replica, job: Job, now: float) -> None:
         ready_at = replica.began_at if replica.adopted else replica.ready_at
-        replica.began_at = replica.ready_at = None
-        replica.backend.state, replica.backend.detail = BackendState.STOPPED, None
+        if ready_at is None and replica.has_answered:  # Since the last `advance`.
+            ready_at = now
+        replica.vacate()
         if replica.leaving:
             if replica.may_stay and ready_at is not None:
                 engine.forgive()
@@ -167,15 +168,18 @@ class Fleet:
     def _check_replicas(self, engine: Engine, now: float) -> None:
         timeout_s = engine.rules.load_timeout_s
         for replica in engine.staying:
-            if replica.ready:
-                if replica.ready_at is None and replica.began_at is not None:
-                    replica.ready_at = replica.used_at = now
-                    engine.fault = None
-                    if not replica.adopted:
-                        engine.loaded(now - replica.began_at)
+            if replica.ready and replica.ready_at is None and replica.began_at is not None:
+                replica.ready_at = replica.used_at = now
+                engine.fault = None
+                if not replica.adopted:
+                    engine.loaded(now - replica.began_at)
+            if replica.ready and not replica.backend.health.ejections:
                 replica.heard_at = now
-            elif replica.loading and now - replica.heard_at >= timeout_s:
-                detail = f" ({replica.backend.detail})" if replica.backend.detail else ""
+            if replica.backend not in engine.slots:  # No request can reach it any more.
+                replica.leave(_NO_PLACE)
+            elif replica.silent_s(now) >= timeout_s:
+                detail = "it had stalled" if replica.ready else replica.backend.detail
+                detail = f" ({detail})" if detail else ""
                 cause = f"It did not answer for {show_duration(timeout_s)} (load_timeout){detail}."
                 replica.leave(Reason(Code.ENGINE_FAILED, cause))
                 served_s = None if replica.ready_at is None else replica.heard_at - replica.ready_at
@@ -204,17 +208,18 @@ class Fleet:
     def _halts(self) -> Iterator[Halt]:
         strays, self._strays = self._strays, {}
         for job in strays:
-            yield Halt(job, Reason(Code.SCALED_DOWN, "The settings have no place for this replica."))
+            yield Halt(job, _NO_PLACE)
         for job, (_, replica) in self._replica_of.items():
-            if replica.leaving and not replica.stopped and not (replica.ready and replica.backend.tickets):
+            if replica.leaving and not replica.stopped and not replica.finishing:
                 replica.stopped = True
                 yield Halt(job, replica.leaving)
 
     def _launches(self, engine: Engine, now: float) -> Iterator[Launch]:
         """One that is still draining is quicker to have than a new one."""
         for _ in range(engine.demand.wanted - len(engine.staying)):
-            if draining := next((r for r in engine.replicas if r.may_stay and not r.stopped), None):
-                draining.stay()
+            draining = (r for r in engine.replicas if r.may_stay and not r.stopped and not r.backend.drained)
+            if kept := next((r for r in draining if r.backend in engine.slots), None):
+                kept.stay()
             elif now >= engine.retry_at and (slot := engine.free_slot()):
                 engine.replicas.append(
                     replica := Replica(slot, engine.rules.revision, last_sent=slot.last_sent)

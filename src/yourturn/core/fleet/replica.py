@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from yourturn.core.backend import Backend
+from yourturn.core.health import Health
 from yourturn.core.jobs.job import Job
-from yourturn.types.reasons import Reason
+from yourturn.types.reasons import Code, Reason
 from yourturn.types.status import BackendState
 
 
@@ -28,6 +29,11 @@ class Replica:
         return self.began_at is not None and self.backend.state is BackendState.READY
 
     @property
+    def has_answered(self) -> bool:
+        """Until it first does, its backend is stopped or loading."""
+        return self.backend.state in (BackendState.READY, BackendState.DOWN)
+
+    @property
     def loading(self) -> bool:
         return self.began_at is not None and not self.ready
 
@@ -36,11 +42,35 @@ class Replica:
         """Of several, the least is the one to do without."""
         return self.began_at is not None, self.ready, len(self.backend.tickets), self.used_at
 
+    @property
+    def finishing(self) -> bool:
+        """It has work that is worth waiting for."""
+        failed = self.leaving and self.leaving.code == Code.ENGINE_FAILED
+        return self.ready and bool(self.backend.tickets) and not failed
+
+    def silent_s(self, now: float) -> float:
+        """How long it has been away, or has held work and produced nothing.
+
+        A reply that does not stream shows nothing until it ends, so its time is not held against it.
+        """
+        if self.began_at is None:
+            return 0.0
+        backend, away_s = self.backend, now - self.heard_at
+        if not self.ready:
+            return away_s
+        unseen = (ticket.ran_s(now) for ticket in backend.tickets if not ticket.work.streams)
+        return max(away_s, backend.health.silent_s(now)) - max(unseen, default=0.0)
+
     def leave(self, reason: Reason, *, may_stay: bool = False) -> None:
         self.leaving, self.may_stay, self.backend.leaving = reason, may_stay, True
 
     def stay(self) -> None:
         self.leaving, self.may_stay, self.backend.leaving = None, False, False
+
+    def vacate(self) -> None:
+        """Its attempt has ended. The next is not to blame for its stalls."""
+        self.began_at = self.ready_at = None
+        self.backend.state, self.backend.detail, self.backend.health = BackendState.STOPPED, None, Health()
 
     def worked(self, now: float) -> bool:
         """Since this was last asked."""

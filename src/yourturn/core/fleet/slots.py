@@ -14,14 +14,24 @@ def prepare_slots(slots: Sequence[Backend], rules: EngineRules) -> None:
         if not slot.engine:
             slot.state = BackendState.STOPPED
         slot.engine = rules
-        slot.offer = replace(slot.offer or Offer(), names={name: name for name in rules.models}, apis=apis)
+        slot.offer = replace(slot.offer or Offer(), names=_names(rules, apis), apis=apis)
 
 
 def share_offer(slots: Sequence[Backend], own: Backend, found: Offer) -> Offer:
     """What a replica has turned out to speak goes for all. The settings alone say which models it has."""
-    assert own.offer
+    assert own.offer and own.engine
     apis = own.offer.apis | found.apis
+    names = _names(own.engine, apis)
     for slot in slots:
         if slot.offer and slot is not own:
-            slot.offer = replace(slot.offer, apis=apis)
-    return replace(own.offer, apis=apis, slots=found.slots)
+            slot.offer = replace(slot.offer, names=names, apis=apis)
+    return replace(own.offer, names=names, apis=apis, slots=found.slots)
+
+
+def _names(rules: EngineRules, apis: frozenset[str]) -> dict[str, str]:
+    """Ollama lists `smol` as `smol:latest`, and its clients ask for either."""
+    names: dict[str, str] = {}
+    for model in rules.models if "ollama" in apis else ():
+        if ":" not in (bare := model.removesuffix(":latest")):
+            names |= {bare: model, f"{bare}:latest": model}
+    return names | {model: model for model in rules.models}

@@ -114,7 +114,7 @@ class JobScheduler:
         job.preemptible = job.preemptible or self.rules.tier(job.tier).preemptible
         if never := why_never(job, self.pool):
             raise Refused(never.code, never.message)
-        if full := why_full(job, count, self._lobby.waiting, self.rules):
+        if not job.engine and (full := why_full(job, count, self._lobby.waiting, self.rules)):
             raise Refused(full.code, full.message, _RETRY_S)
 
     def add(self, job: Job, now: float) -> None:

@@ -57,7 +57,7 @@ async def status(api: Api, request: web.Request, who: Principal) -> Status:
         running=ledger.running + jobs[State.RUNNING],
         backends=backends,
         users=[of_user(user) for user in users if who.sees_user(user)],
-        engines=engine_statuses(api.fleet),
+        engines=engine_statuses(api.fleet, admin=who.admin),
         gpus=cards(api, who),
         jobs=JobsStatus(
             waiting=jobs[State.WAITING],

@@ -11,8 +11,8 @@ _STARVING_S = 3600.0
 _JOBS_LOOKED_AT = 20
 
 
-def engine_statuses(fleet: Fleet) -> list[EngineStatus]:
-    return [_status(engine) for engine in fleet.engines.values() if engine.slots or engine.replicas]
+def engine_statuses(fleet: Fleet, *, admin: bool) -> list[EngineStatus]:
+    return [_status(engine, admin) for engine in fleet.engines.values() if engine.slots or engine.replicas]
 
 
 def starving(fleet: Fleet, jobs: JobScheduler, now: float) -> list[str]:
@@ -31,11 +31,14 @@ def starving(fleet: Fleet, jobs: JobScheduler, now: float) -> list[str]:
     return []
 
 
-def _status(engine: Engine) -> EngineStatus:
+def _status(engine: Engine, admin: bool) -> EngineStatus:
+    """Others get only the first sentence of its trouble, since the rest may name its job or its program."""
     rules, staying = engine.rules, engine.staying
     ready = sum(replica.ready for replica in staying)
     notice = engine.slots[0].notice if engine.slots and not ready else None
-    said = engine.fault or (notice.reason if notice and (staying or not rules.max) else None)
+    barred = not rules.max or all(slot.drained for slot in engine.slots)
+    said = engine.fault or (notice.reason if notice and (staying or barred) else None)
+    first, stop, _ = said.message.partition(". ") if said else ("", "", "")
     return EngineStatus(
         name=rules.name,
         models=list(rules.models),
@@ -47,6 +50,6 @@ def _status(engine: Engine) -> EngineStatus:
         min=rules.min,
         max=rules.max,
         load_s=None if engine.load_s is None else round(engine.load_s, 1),
-        job=engine.latest_job,
-        detail=said.message if said else None,
+        job=engine.latest_job if admin else None,
+        detail=(said.message if admin else first + stop.strip()) if said else None,
     )
