@@ -4,7 +4,17 @@ from typing import Any
 
 import msgspec
 
-from yourturn.doctor.kube.pods import Amounts, Condition, NodeSelector, Object, Part, Toleration
+from yourturn.doctor.kube.pods import (
+    Amounts,
+    Condition,
+    LabelSelector,
+    NodeSelector,
+    Object,
+    Part,
+    Requirement,
+    Resources,
+    Toleration,
+)
 
 
 class Taint(Part):
@@ -37,6 +47,9 @@ class VolumeClaimSpec(Part):
     volume_name: str = ""
     storage_class_name: str | None = None
     access_modes: list[str] = []
+    resources: Resources | None = None
+    selector: LabelSelector | None = None
+    volume_mode: str = "Filesystem"
 
 
 class VolumeClaim(Object):
@@ -48,7 +61,17 @@ class VolumeAffinity(Part):
     required: NodeSelector | None = None
 
 
+class ClaimReference(Part):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
 class VolumeSpec(Part):
+    capacity: Amounts = {}
+    access_modes: list[str] = []
+    volume_mode: str = "Filesystem"
+    claim_ref: ClaimReference | None = None
     node_affinity: VolumeAffinity | None = None
     storage_class_name: str = ""
 
@@ -58,7 +81,12 @@ class Volume(Object):
     status: Phase = msgspec.field(default_factory=Phase)
 
 
+class Topology(Part):
+    match_label_expressions: list[Requirement] = []  # With no operator: each means In.
+
+
 class StorageClass(Object):
+    allowed_topologies: list[Topology] = []
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
 
@@ -68,7 +96,12 @@ class RuntimeScheduling(Part):
     tolerations: list[Toleration] = []
 
 
+class Overhead(Part):
+    pod_fixed: Amounts = {}
+
+
 class RuntimeClass(Object):
+    overhead: Overhead | None = None
     scheduling: RuntimeScheduling | None = None
 
 
