@@ -20,6 +20,7 @@ _VERBS = {
     "drain": "drain resume",
     "history": "usage export",
     "simulate": "simulate",
+    "overlap": "overlap",
     "keys": "keys",
     "config": "config",
 }
