@@ -54,7 +54,7 @@ class Holder(msgspec.Struct, kw_only=True):
 
 
 class Change(msgspec.Struct, kw_only=True):
-    """A step of a fix. `action` is patch (a JSON merge patch), replace (remake it, patched) or delete."""
+    """A step of a fix. `action` is patch (a strategic merge), replace (remake it, patched) or delete."""
 
     action: str
     kind: str

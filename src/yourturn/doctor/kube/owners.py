@@ -42,8 +42,23 @@ class QuotaAmounts(Part):
     used: Amounts = {}
 
 
+class Scope(Part):
+    scope_name: str = ""
+    operator: str = "Exists"
+    values: list[str] = []
+
+
+class ScopeSelector(Part):
+    match_expressions: list[Scope] = []
+
+
+class QuotaSpec(QuotaAmounts):
+    scopes: list[str] = []
+    scope_selector: ScopeSelector | None = None
+
+
 class Quota(Object):
-    spec: QuotaAmounts = msgspec.field(default_factory=QuotaAmounts)
+    spec: QuotaSpec = msgspec.field(default_factory=QuotaSpec)
     status: QuotaAmounts = msgspec.field(default_factory=QuotaAmounts)
 
 

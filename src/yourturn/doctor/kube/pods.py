@@ -98,6 +98,7 @@ class Toleration(Part):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None
 
 
 class Resources(Part):
