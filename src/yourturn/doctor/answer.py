@@ -1,0 +1,80 @@
+"""The report in two sentences: what is wrong, and what would help."""
+
+from collections import Counter
+
+from yourturn.doctor.activity import FEWEST_SAMPLES, IDLE_PERCENT
+from yourturn.doctor.report import Advice, Cause, DeviceReport, Workload
+from yourturn.doctor.snapshot import Snapshot
+from yourturn.doctor.wording import CAUSES, listed
+from yourturn.types.units import counted
+
+_CAUSES_NAMED = 3
+# Behind these there may be a true shortage, which only measured use can rule out.
+_MAYBE_SHORT = {Cause.AT_CAPACITY, Cause.EXCLUSIVE_ALLOCATION, Cause.VRAM_OCCUPIED}
+_UNDECIDED = {Cause.UNKNOWN, Cause.TOO_LARGE, Cause.OTHER_SCHEDULER, Cause.GATED}
+
+
+def answer(
+    snapshot: Snapshot, workloads: list[Workload], devices: list[DeviceReport], advice: list[Advice]
+) -> str:
+    waiting = [workload for workload in workloads if workload.cause is not Cause.INPUT_BOTTLENECK]
+    wrong = _why_they_wait(waiting, devices) if waiting else _none_wait(snapshot, devices)
+    helps = [*_what_helps(waiting, advice), *_starved(len(workloads) - len(waiting))]
+    second = listed(helps)
+    return f"{wrong}. {second[:1].upper()}{second[1:]}." if second else f"{wrong}."
+
+
+def _why_they_wait(waiting: list[Workload], devices: list[DeviceReport]) -> str:
+    opening = f"{counted(len(waiting), 'workload')} {'waits' if len(waiting) == 1 else 'wait'}"
+    idle = _idle(devices)
+    counts = Counter(workload.cause for workload in waiting).most_common()
+    if len(counts) == 1:
+        return f"{opening} {CAUSES[counts[0][0]].because}{f', while {idle}' if idle else ''}"
+    named = counts if len(counts) <= _CAUSES_NAMED + 1 else counts[:_CAUSES_NAMED]
+    parts = [f"{count:,} {CAUSES[cause].because}" for cause, count in named]
+    if others := sum(count for _, count in counts[len(named) :]):
+        parts.append(f"{others:,} for other reasons")
+    return f"{opening}{f' while {idle}' if idle else ''}: {listed(parts)}"
+
+
+def _none_wait(snapshot: Snapshot, devices: list[DeviceReport]) -> str:
+    cluster, idle = snapshot.cluster, _idle(devices)
+    if snapshot.queue or (cluster and cluster.pods is not None):
+        opening = "Nothing that could be seen waits for a GPU" if snapshot.gaps else "Nothing waits for a GPU"
+        return f"{opening}, and {idle}" if idle else opening
+    unseen = "no pods or queue could be seen, so what waits is unknown"
+    if not devices:
+        return unseen.capitalize()
+    troubled = sum(bool(device.findings) for device in devices)
+    read = f"Read {counted(len(devices), 'card')}" + (f", {troubled:,} with findings" if troubled else "")
+    return f"{idle or read}; {unseen}"
+
+
+def _idle(devices: list[DeviceReport]) -> str | None:
+    idle = sum(
+        device.utilization is not None and device.utilization < IDLE_PERCENT
+        for device in devices
+        if device.samples >= FEWEST_SAMPLES
+    )
+    if not idle:
+        return None
+    return f"{idle:,} of {counted(len(devices), 'card')} {'sits' if idle == 1 else 'sit'} idle"
+
+
+def _what_helps(waiting: list[Workload], advice: list[Advice]) -> list[str]:
+    helps = []
+    # Two pieces of advice may be two ways to free the same card, so they are not added up.
+    if best := max((item.frees_cards or 0 for item in advice if item.kind != "buy"), default=0):
+        helps.append(f"the advice below would free at least {counted(best, 'card')}")
+    causes = {workload.cause for workload in waiting}
+    if any(item.kind == "buy" for item in advice):
+        helps.append("some of this work needs more cards than there are")
+    elif causes and not causes & (_MAYBE_SHORT | _UNDECIDED):
+        helps.append("this can be mended without buying GPUs")
+    return helps
+
+
+def _starved(count: int) -> list[str]:
+    if count == 1:
+        return ["1 running workload starves its GPU of input"]
+    return [f"{count:,} running workloads starve their GPUs of input"] if count else []

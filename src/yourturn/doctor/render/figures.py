@@ -1,0 +1,73 @@
+"""Cards and their holders, in the few words that both reports use."""
+
+from typing import NamedTuple
+
+from yourturn.doctor.report import DeviceReport, Holder
+from yourturn.doctor.wording import full_name
+from yourturn.types.units import counted
+
+UNKNOWN = "unknown"
+
+
+class Share(NamedTuple):
+    """One measure over all the cards on which it is known."""
+
+    title: str
+    percent: float | None
+    detail: str
+
+
+def shares(devices: list[DeviceReport]) -> list[Share]:
+    held = [device.allocated for device in devices if device.allocated is not None]
+    memory = [
+        (device.memory_used_mib, device.memory_total_mib)
+        for device in devices
+        if device.memory_used_mib is not None and device.memory_total_mib
+    ]
+    used, total = sum(used for used, _ in memory), sum(total for _, total in memory)
+    busy = [d.utilization for d in devices if d.utilization is not None and d.samples > 1]
+    return [
+        Share("Allocated", _percent(sum(held), len(held)), f"{sum(held):,} of {counted(len(held), 'card')}"),
+        Share("Memory", _percent(used, total), f"{used / 1024:,.0f} of {total / 1024:,.0f} GiB"),
+        Share("Activity", sum(busy) / len(busy) if busy else None, f"mean of {counted(len(busy), 'card')}"),
+    ]
+
+
+def notable_first(devices: list[DeviceReport]) -> list[DeviceReport]:
+    return sorted(devices, key=lambda device: not device.findings)
+
+
+def show_place(device: DeviceReport) -> str:
+    index = None if device.index is None else f"#{device.index}"
+    return " ".join(filter(None, [device.node, index])) or device.id or device.name
+
+
+def show_allocation(device: DeviceReport) -> str:
+    if not device.holders:
+        return {True: "yes", False: "free", None: UNKNOWN}[device.allocated]
+    return device.holders[0] + (f" +{len(device.holders) - 1}" if device.holders[1:] else "")
+
+
+def show_memory(device: DeviceReport) -> str:
+    used, total = device.memory_used_mib, device.memory_total_mib
+    if used is None:
+        return UNKNOWN
+    return f"{used / 1024:.1f}{f' of {total / 1024:.0f}' if total else ''} GiB"
+
+
+def show_activity(device: DeviceReport) -> str:
+    if device.utilization is None:
+        return UNKNOWN
+    return f"{device.utilization:.0f}%" + (" (1 sample)" if device.samples == 1 else "")
+
+
+def show_holder(holder: Holder) -> str:
+    facts = [counted(holder.gpus, "GPU") + (f" on {holder.node}" if holder.node else "")]
+    facts.append("use unknown" if holder.utilization is None else f"{holder.utilization:.0f}% busy")
+    if holder.memory_used_mib is not None:
+        facts.append(f"{holder.memory_used_mib / 1024:.1f} GiB")
+    return f"{full_name(holder)}: {', '.join(facts)}"
+
+
+def _percent(part: float, whole: float) -> float | None:
+    return 100 * part / whole if whole else None

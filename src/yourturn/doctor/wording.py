@@ -1,0 +1,44 @@
+"""What each cause is called, in the order of diagnosis: allocation, VRAM, placement, then activity."""
+
+from typing import NamedTuple
+
+from yourturn.doctor.report import Cause, Holder, Workload
+
+
+class Wording(NamedTuple):
+    title: str
+    because: str  # Follows a count of workloads that wait.
+
+
+CAUSES = {
+    Cause.EXCLUSIVE_ALLOCATION: Wording("Cards are held whole", "for cards that others hold whole"),
+    Cause.ROLLOUT_DEADLOCK: Wording("Rollout deadlock", "in a deadlocked rollout"),
+    Cause.DEVICE_PLUGIN_MISSING: Wording("No device plugin", "for a missing device plugin"),
+    Cause.UNHEALTHY_DEVICE: Wording("Unhealthy card", "for an unhealthy card"),
+    Cause.WRONG_RESOURCE: Wording("Wrong resource name", "for a resource under the wrong name"),
+    Cause.TOO_LARGE: Wording("Too large for any node", "for more than any node has"),
+    Cause.QUOTA: Wording("Over quota", "for quota"),
+    Cause.GATED: Wording("Held back", "at a gate"),
+    Cause.OTHER_SCHEDULER: Wording("Another scheduler", "for another scheduler"),
+    Cause.VRAM_OCCUPIED: Wording("GPU memory is taken", "for GPU memory"),
+    Cause.FRAGMENTATION: Wording("Free GPUs are scattered", "because the free GPUs are scattered"),
+    Cause.OTHER_RESOURCE: Wording("Short of something else", "for something other than GPUs"),
+    Cause.TAINT: Wording("Taint not tolerated", "because of a taint"),
+    Cause.NODE_SELECTOR: Wording("Node selector", "because of a node selector"),
+    Cause.POD_AFFINITY: Wording("Pod affinity", "because of pod affinity"),
+    Cause.TOPOLOGY: Wording("Topology", "because of a topology rule"),
+    Cause.VOLUME: Wording("Volume", "for a volume"),
+    Cause.CORDONED: Wording("Node is cordoned", "for a cordoned node"),
+    Cause.AT_CAPACITY: Wording("At capacity", "because the cards are all in use"),
+    Cause.UNKNOWN: Wording("Cause not known", "for a reason that could not be seen"),
+    Cause.INPUT_BOTTLENECK: Wording("Starved of input", "for input"),
+}
+RANK = {cause: rank for rank, cause in enumerate(CAUSES)}
+
+
+def full_name(thing: Workload | Holder) -> str:
+    return f"{thing.namespace}/{thing.name}" if thing.namespace else thing.name
+
+
+def listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
