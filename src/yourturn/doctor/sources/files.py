@@ -1,0 +1,95 @@
+"""What `--from` and `--metrics` name. Each file is told by its content, and gives a part of a snapshot."""
+
+import gzip
+import io
+import json
+import re
+import sys
+import zlib
+from pathlib import Path
+from typing import IO
+
+from yourturn.doctor.kube.cluster import Cluster
+from yourturn.doctor.snapshot import Gap, Snapshot
+from yourturn.doctor.sources import dcgm, smi
+from yourturn.doctor.sources.documents import Text, read_documents
+from yourturn.doctor.sources.dumps import cluster_of
+from yourturn.doctor.sources.saved import read_saved
+from yourturn.types.errors import YourturnError
+
+_SUFFIXES = {".json", ".yaml", ".yml", ".xml", ".prom", ".txt", ".gz"}
+_HEAD_BYTES = 1 << 20
+# At the start of a line, since a dump may quote either in a ConfigMap or a command.
+_SMI = re.compile(rb"^(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<nvidia_smi_log", re.MULTILINE)
+_METRICS = re.compile(rb"^(# (HELP|TYPE) )?dcgm_\w+[ {]", re.MULTILINE | re.IGNORECASE)
+_REFUSAL = re.compile(rb"^Error from server[^\n]*", re.MULTILINE)
+_EXPECTED = (
+    "Give the output of `kubectl get nodes,pods -A -o json` (or yaml), of `nvidia-smi -q -x` or of "
+    "dcgm-exporter, or a file from `yourturn doctor --save`."
+)
+
+
+class _Foreign(YourturnError):
+    """Nothing in it is for the doctor."""
+
+
+def read_path(name: str) -> list[Snapshot]:
+    """A file, every file under a folder, or standard input for `-`."""
+    path = Path(name).expanduser()
+    if name == "-" or not path.is_dir():
+        return _read_file(path)
+    parts = []
+    for file in sorted(path.rglob("*")):
+        hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
+        # logs.txt is a container's, from `kubectl cluster-info dump`.
+        if file.suffix.lower() in _SUFFIXES and file.is_file() and not hidden and file.name != "logs.txt":
+            try:
+                parts += _read_file(file)
+            except _Foreign:
+                parts.append(Snapshot(gaps=[Gap(f"{file.name} was left out: it is not a dump.", _EXPECTED)]))
+    if not any(part.sources for part in parts):
+        raise YourturnError(f"{name}: there are no dumps in this folder. {_EXPECTED}")
+    return parts
+
+
+def _read_file(path: Path) -> list[Snapshot]:
+    piped = str(path) == "-"
+    name, short = ("standard input",) * 2 if piped else (str(path), path.name)
+    try:
+        with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
+            text = _as_utf8(gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file)
+        return _read_text(text, short)
+    except (OSError, EOFError, zlib.error) as error:
+        raise YourturnError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+    except YourturnError as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
+def _as_utf8(file: io.BufferedReader | gzip.GzipFile) -> bytearray:
+    """In pieces, so that a large file is never in memory twice."""
+    reader: IO[str] = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "replace")
+    text = bytearray()
+    while piece := reader.read(_HEAD_BYTES):
+        text += piece.replace("\ufeff", "").encode()  # Files joined with `cat` have a mark each.
+    return text
+
+
+def _read_text(text: Text, name: str) -> list[Snapshot]:
+    head = text[:_HEAD_BYTES]
+    if _SMI.search(head):
+        return [Snapshot(sources=[f"nvidia-smi output in {name}"], cards=smi.read_smi(text.decode()))]
+    if _METRICS.search(head):
+        return [Snapshot(sources=[f"dcgm-exporter metrics in {name}"], cards=dcgm.read_metrics(text.decode()))]
+    documents = read_documents(text)
+    parts = [read_saved(document) for document in documents if document.saved_format is not None]
+    refusals = [line[0].decode(errors="replace") for line in _REFUSAL.finditer(head)]
+    cluster = cluster_of(documents)
+    if cluster != Cluster() or any(document.kind == "List" for document in documents):
+        gaps = [Gap(f"kubectl said: {refusal}") for refusal in refusals]
+        found = None if cluster == Cluster() else cluster
+        parts.append(Snapshot(sources=[f"Kubernetes objects in {name}"], cluster=found, gaps=gaps))
+    if parts:
+        return parts
+    if refusals:
+        raise YourturnError(f"It holds only kubectl's error: {refusals[0]}")
+    raise _Foreign(f"{'It has nothing that the doctor reads' if head.strip() else 'It is empty'}. {_EXPECTED}")

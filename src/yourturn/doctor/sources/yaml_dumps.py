@@ -1,0 +1,73 @@
+"""YAML as JSON, so that there is one reader of objects."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import ryml
+import yaml
+
+from yourturn.types.errors import YourturnError
+
+# Dumps joined with `>>` have no `---` between them, and a loader would silently keep only the last.
+_BOUNDARY = re.compile(rb"\n(?:---(?=\s|$)|(?=apiVersion:))")
+_ITEMS = re.compile(rb"\s*apiVersion: \S+\nitems:\n(?=- )")
+_AFTER_ITEMS = re.compile(rb"\n[^- \n]")
+_BATCH_BYTES = 1 << 20
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    pass
+
+
+for _tag in ("timestamp", "value"):  # Kubernetes has neither: both are text.
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+
+
+def yaml_as_json(text: bytes | bytearray) -> Iterator[bytes | bytearray]:
+    for start, end in _documents(text):
+        if quick := _kubectl_list(text, start, end):
+            yield quick
+            continue
+        try:
+            yield from map(_as_json, yaml.load_all(bytes(text[start:end]), _Loader))
+        except (yaml.YAMLError, TypeError, ValueError) as error:
+            mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+            line = text.count(b"\n", 0, start) + (mark.line if mark else 0) + 1
+            raise YourturnError(f"Line {line}: not valid YAML: {problem}.") from None
+
+
+def _as_json(value: Any) -> bytes:
+    return msgspec.json.encode(msgspec.to_builtins(value, str_keys=True))
+
+
+def _documents(text: bytes | bytearray) -> Iterator[tuple[int, int]]:
+    start, has_version = 0, text.startswith(b"apiVersion:")
+    for match in _BOUNDARY.finditer(text):
+        dashes = match[0] != b"\n"
+        if dashes or has_version:
+            yield start, match.start() + 1
+            start = match.end()
+        has_version = not dashes
+    yield start, len(text)
+
+
+def _kubectl_list(text: bytes | bytearray, start: int, end: int) -> bytearray | None:
+    """kubectl quotes whatever is ambiguous and uses no anchors, so rapidyaml can turn its items straight into
+    JSON, a batch at a time. None leaves the document to libyaml, which also words the errors."""
+    if not (head := _ITEMS.match(text, start, end)) or not (tail := _AFTER_ITEMS.search(text, head.end(), end)):
+        return None
+    at, stop = head.end(), tail.start() + 1
+    try:
+        rest = yaml.load(bytes(text[start:at] + text[stop:end]), _Loader)
+        document = bytearray(_as_json({key: rest[key] for key in ("apiVersion", "kind")})[:-1] + b',"items":[')
+        while at < stop:
+            cut = text.find(b"\n- ", at + _BATCH_BYTES, stop) + 1 or stop
+            batch = ryml.emit_json(ryml.parse_in_arena(bytes(text[at:cut]))).encode()
+            document += b",".join(msgspec.json.decode(batch, type=list[msgspec.Raw])) + b","
+            at = cut
+    except Exception:  # rapidyaml's errors have no common base.
+        return None
+    document[-1:] = b"]}"
+    return document
