@@ -66,11 +66,11 @@ def _what_helps(waiting: list[Workload], advice: list[Advice]) -> list[str]:
     # Two pieces of advice may be two ways to free the same card, so they are not added up.
     if best := max((item.frees_cards or 0 for item in advice if item.kind != "buy"), default=0):
         helps.append(f"the advice below would free at least {counted(best, 'card')}")
-    causes = {workload.cause for workload in waiting}
+    causes = {cause for workload in waiting for cause in (workload.cause, *workload.causes)}
     if any(item.kind == "buy" for item in advice):
         helps.append("some of this work needs more cards than there are")
     elif causes and not causes & (_MAYBE_SHORT | _UNDECIDED):
-        helps.append("this can be mended without buying GPUs")
+        helps.append("a shortage of GPUs is not the cause")
     return helps
 
 

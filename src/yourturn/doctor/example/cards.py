@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from yourturn.doctor.cards import Card, Sample, Tenant
+from yourturn.doctor.cards import Card, Inputs, Sample, Tenant
 from yourturn.doctor.example.cluster import NODES, NOW
 
 _STEP_S = 60
@@ -55,6 +55,7 @@ def cards() -> list[Card]:
             index=str(index),
             memory_total_mib=NODES[node].memory_mib,
             tenants=[_tenant(holder)] if holder else [],
+            inputs=Inputs(cpu_throttled=0.82) if habit is _starved else None,
             samples=[
                 Sample(start + step * _STEP_S, round(habit(step, chance)), used_mib) for step in range(_STEPS)
             ],
