@@ -40,6 +40,32 @@ def selects(selector: LabelSelector | None, labels: Labels) -> bool:
     )
 
 
+def narrowed(
+    selector: LabelSelector | None,
+    labels: Labels,
+    match_keys: Iterable[str],
+    mismatch_keys: Iterable[str] = (),
+) -> LabelSelector | None:
+    """Fold in matchLabelKeys and mismatchLabelKeys, where the API server has not done so already."""
+    if selector is None:
+        return None
+    folded = {(r.key, r.operator) for r in selector.match_expressions if len(r.values) == 1}
+    keys = [(key, "In") for key in match_keys] + [(key, "NotIn") for key in mismatch_keys]
+    more = [
+        Requirement(key=k, operator=o, values=[labels[k]])
+        for k, o in keys
+        if k in labels and (k, o) not in folded
+    ]
+    return LabelSelector(
+        match_labels=selector.match_labels, match_expressions=selector.match_expressions + more
+    )
+
+
+def labels_read_by(selector: NodeSelector) -> set[str]:
+    terms = selector.node_selector_terms
+    return {requirement.key for term in terms for requirement in term.match_expressions + term.match_fields}
+
+
 def unmet(term: NodeTerm, node: Node) -> list[Requirement]:
     fields = {"metadata.name": node.metadata.name}
     missed = [r for r in term.match_expressions if not meets(r, node.metadata.labels)]

@@ -1,16 +1,16 @@
 """A cluster's nodes and pods, arranged for the filters' questions."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TypeVar
 
+import msgspec
+
 from yourturn.doctor.kube.cluster import Cluster
-from yourturn.doctor.kube.fit.blockers import Blocker
-from yourturn.doctor.kube.fit.verdict import Found
 from yourturn.doctor.kube.places import Node
-from yourturn.doctor.kube.pods import LabelSelector, Object, Pod
+from yourturn.doctor.kube.pods import LabelSelector, NodeSelector, NodeTerm, Object, Pod, Requirement
 from yourturn.doctor.kube.requests import holds_resources, is_finished
-from yourturn.doctor.kube.selectors import requirements
+from yourturn.doctor.kube.selectors import labels_read_by, requirements, selects_node
 
 T = TypeVar("T", bound=Object)
 
@@ -23,6 +23,12 @@ def key_of(item: Object) -> tuple[str, str]:
     return namespace_of(item), item.metadata.name
 
 
+def is_made_for(item: Object, pod: Pod) -> bool:
+    """A manifest with no uids is given the benefit of the doubt."""
+    owners = item.metadata.owner_references
+    return not pod.metadata.uid or any(owner.controller and owner.uid == pod.metadata.uid for owner in owners)
+
+
 def by_name(items: Iterable[T] | None) -> dict[str, T] | None:
     return None if items is None else {item.metadata.name: item for item in items}
 
@@ -33,6 +39,7 @@ def by_key(items: Iterable[T] | None) -> dict[tuple[str, str], T] | None:
 
 class Index:
     def __init__(self, cluster: Cluster) -> None:
+        self.sees_pods = cluster.pods is not None
         self.nodes = by_name(cluster.nodes) or {}
         self.bound = [p for p in cluster.pods or () if holds_resources(p) and p.spec.node_name in self.nodes]
         self.pods_on: dict[str, list[Pod]] = {name: [] for name in self.nodes}
@@ -50,7 +57,9 @@ class Index:
             for key, value in pod.metadata.labels.items():
                 self._labelled[key][value].add(place)
         self._domains: dict[str, dict[str, list[str]]] = {}
-        self._alike: dict[frozenset[str], list[list[str]]] = {}
+        self._values: dict[str, dict[str, str]] = {}
+        self._alike: dict[frozenset[str], list[tuple[Node, list[str]]]] = {}
+        self._reaches: dict[bytes, set[str]] = {}
 
     @property
     def namespaces(self) -> Iterable[str]:
@@ -80,29 +89,53 @@ class Index:
         return found
 
     def label(self, node: str, key: str) -> str | None:
-        return self.nodes[node].metadata.labels.get(key)
+        return self.values(key).get(node)
+
+    def values(self, key: str) -> dict[str, str]:
+        """A label's value, on each node that has it."""
+        if key not in self._values:
+            nodes = self.nodes.items()
+            self._values[key] = {
+                n: node.metadata.labels[key] for n, node in nodes if key in node.metadata.labels
+            }
+        return self._values[key]
+
+    def lacking(self, key: str) -> set[str]:
+        return self.nodes.keys() - self.values(key).keys()
 
     def domains(self, key: str) -> dict[str, list[str]]:
         """The nodes that have each value of a label."""
         if key not in self._domains:
             domains = self._domains[key] = {}
-            for name, node in self.nodes.items():
-                if key in node.metadata.labels:
-                    domains.setdefault(node.metadata.labels[key], []).append(name)
+            for name, value in self.values(key).items():
+                domains.setdefault(value, []).append(name)
         return self._domains[key]
 
-    def judge(self, keys: Iterable[str], check: Callable[[Node], Iterable[Blocker]]) -> Found:
-        """Run a check that reads only these labels, once for all the nodes that agree on them."""
+    def alike(self, keys: Iterable[str]) -> list[tuple[Node, list[str]]]:
+        """Groups of nodes that agree on these labels, each with one node to judge for all."""
         read = frozenset(keys)
         if read not in self._alike:
-            groups = defaultdict(list)
+            groups: dict[tuple[str | None, ...], tuple[Node, list[str]]] = {}
             for name, node in self.nodes.items():
-                labels = node.metadata.labels
-                groups[tuple(name if key == "metadata.name" else labels.get(key) for key in read)].append(
-                    name
-                )
+                values = tuple(name if key == "metadata.name" else self.label(name, key) for key in read)
+                groups.setdefault(values, (node, []))[1].append(name)
             self._alike[read] = list(groups.values())
-        return [(n, b) for names in self._alike[read] for b in check(self.nodes[names[0]]) for n in names]
+        return self._alike[read]
+
+    def reach(self, selector: NodeSelector | None) -> set[str]:
+        """The nodes that a volume's or a device's selector allows: with none, all. The set is shared."""
+        question = msgspec.json.encode(selector)
+        if question not in self._reaches:
+            self._reaches[question] = set(self.nodes) if selector is None else self._reach(selector)
+        return self._reaches[question]
+
+    def _reach(self, selector: NodeSelector) -> set[str]:
+        match selector.node_selector_terms:
+            case [NodeTerm(match_expressions=[Requirement(operator="In") as only], match_fields=[])]:
+                # The usual form, and there may be a local volume like this for every node.
+                return {name for value in only.values for name in self.domains(only.key).get(value, ())}
+        groups = self.alike(labels_read_by(selector))
+        return {name for node, names in groups if selects_node(selector, node) for name in names}
 
 
 def _union(sets: list[set[int]]) -> set[int]:

@@ -16,16 +16,10 @@ from yourturn.doctor.kube.fit.blockers import (
 from yourturn.doctor.kube.fit.index import Index
 from yourturn.doctor.kube.fit.verdict import Found, Verdict
 from yourturn.doctor.kube.places import Node, Taint
-from yourturn.doctor.kube.pods import NodeSelector, Pod
-from yourturn.doctor.kube.selectors import selects_node, tolerates, unmet, untolerated
+from yourturn.doctor.kube.pods import Pod
+from yourturn.doctor.kube.selectors import labels_read_by, selects_node, tolerates, unmet, untolerated
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
-
-
-def labels_read_by(selector: NodeSelector) -> set[str]:
-    return {
-        r.key for term in selector.node_selector_terms for r in term.match_expressions + term.match_fields
-    }
 
 
 class NodeFilters:
@@ -70,5 +64,8 @@ class NodeFilters:
         question = msgspec.json.encode((pairs, required))
         if question not in self._mislabelled:
             keys = {*pairs, *(labels_read_by(required) if required else ())}
-            self._mislabelled[question] = self._index.judge(keys, check)
+            groups = self._index.alike(keys)
+            self._mislabelled[question] = [
+                (n, b) for node, names in groups for b in check(node) for n in names
+            ]
         return self._mislabelled[question]

@@ -8,10 +8,15 @@ import msgspec
 
 from yourturn.doctor.kube.cluster import Cluster
 from yourturn.doctor.kube.fit.blockers import Blocker, MissingRuntimeClass
+from yourturn.doctor.kube.fit.claims import Claims
+from yourturn.doctor.kube.fit.devices import Device
 from yourturn.doctor.kube.fit.index import Index, by_name
+from yourturn.doctor.kube.fit.neighbours import Neighbours
 from yourturn.doctor.kube.fit.nodes import NodeFilters
 from yourturn.doctor.kube.fit.room import Room
+from yourturn.doctor.kube.fit.spread import Spreading
 from yourturn.doctor.kube.fit.verdict import Verdict
+from yourturn.doctor.kube.fit.volumes import Volumes
 from yourturn.doctor.kube.places import Node
 from yourturn.doctor.kube.pods import Pod
 
@@ -25,10 +30,19 @@ class Placement:
         self._index = index = Index(cluster)
         self._node_filters = NodeFilters(index)
         self._room = Room(index)
+        self._volumes = Volumes(index, cluster)
+        self._spreading = Spreading(index, self._node_filters)
+        self._neighbours = Neighbours(index, cluster.namespaces)
+        self._claims = Claims(index, self._room, cluster)
 
     @property
     def nodes(self) -> dict[str, Node]:
         return self._index.nodes
+
+    @property
+    def devices(self) -> list[Device]:
+        """The DRA devices, with the nodes that reach each and the claims that have it."""
+        return self._claims.inventory.devices
 
     def pods_on(self, node: str) -> list[Pod]:
         """The pods that hold some of the node."""
@@ -38,7 +52,7 @@ class Placement:
         return self._room.allocatable[node]
 
     def free(self, node: str) -> dict[str, int]:
-        """What is left of each resource and of `pods`, in the units of `effective_requests`. Never below 0."""
+        """What is left of each resource and of `pods`, in units of `effective_requests`; at least 0."""
         return self._room.free[node]
 
     def blockers(self, pod: Pod) -> dict[str, list[Blocker]]:
@@ -54,7 +68,11 @@ class Placement:
             verdict.cannot_tell("what other pods hold, as pods could not be seen")
         pod = self._admit(pod, verdict)
         self._node_filters.check(pod, verdict)
-        self._room.check(pod, verdict, ())
+        self._room.check(pod, verdict, self._claims.extended)
+        self._volumes.check(pod, verdict)
+        self._spreading.check(pod, verdict)
+        self._neighbours.check(pod, verdict)
+        self._claims.check(pod, verdict)
         return verdict
 
     def _admit(self, pod: Pod, verdict: Verdict) -> Pod:
