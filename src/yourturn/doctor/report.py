@@ -120,6 +120,9 @@ class Advice(msgspec.Struct, kw_only=True):
     caveats: list[str] = []
     estimate: str | None = None
     measure: str | None = None
+    groups: list[list[str]] = []  # Who would share each card.
+    buy_cards: int | None = None
+    instead_of: str | None = None  # The kind that it is an alternative to; they free the same cards.
 
 
 class Report(msgspec.Struct, kw_only=True):

@@ -1,0 +1,124 @@
+"""Advice for work that waits, where its cause bears on sharing."""
+
+from collections import defaultdict
+
+from yourturn.doctor import activity
+from yourturn.doctor.advice import holding, settings, words
+from yourturn.doctor.advice.packing import CROWDED_PERCENT
+from yourturn.doctor.advice.pools import HEADROOM, Fleet, Pool
+from yourturn.doctor.cards import Card
+from yourturn.doctor.kube.gpus import NVIDIA, SHARED
+from yourturn.doctor.report import Advice, Cause, Workload
+from yourturn.types.units import counted
+
+_LEAST_ROOM = 0.25  # Of a card, to be worth offering to work of unknown size.
+
+
+def pools_of(fleet: Fleet, workload: Workload) -> list[Pool]:
+    nodes = dict.fromkeys(holder.node for holder in workload.holders)
+    pools = list(dict.fromkeys(pool for node in nodes for pool in fleet.pools_on(node)))
+    return pools if pools or workload.resource else fleet.pools_on(None)
+
+
+def make_room(fleet: Fleet, pool: Pool, waiting: list[Workload]) -> Advice | None:
+    """Lets work in beside holders that use little. It has not run, so its own needs are unknown."""
+    waiting = [w for w in waiting if w.gpus == 1 and w.resource in (NVIDIA, None)]
+    if not waiting or not pool.total_mib:
+        return None
+    names, wanted = list(map(words.name_of, waiting)), {h.node for w in waiting for h in w.holders}
+    by_node: dict[str | None, list[tuple[Card, int]]] = defaultdict(list)
+    loads, room_mib = {load.card.id: load for load in pool.loads}, pool.room_mib
+    for card in pool.cards:
+        load = loads.get(card.id)
+        peak = load.peak_mib if load else activity.peak(card)
+        usable = peak is not None and _quiet(card) and (load.movable if load else fleet.can_be_shared(card))
+        by_node[card.node].append((card, room_mib - int((peak or 0) * HEADROOM) if usable else -room_mib))
+    # The device plugin may choose any card of a node, and `yourturn run` chooses one with room.
+    rooms = {
+        node: (min if pool.kubernetes else max)(room for _, room in cards)
+        for node, cards in by_node.items()
+        if node in wanted or not pool.kubernetes
+    }
+    node = max(rooms, key=rooms.__getitem__, default=None)
+    room = rooms.get(node, -room_mib)
+    cards = [card for card, _ in by_node[node]]
+    if room < _LEAST_ROOM * room_mib:
+        servers = [loads[card.id].name for card in cards if card.id in loads and loads[card.id].vllm]
+        return (
+            holding.lower_vllm(servers, pool.total_mib, holding.VLLM_PART)
+            if servers and room > -room_mib
+            else None
+        )
+    parts = [fleet.reserves(workload.namespace, workload.name) or 0 for workload in waiting]
+    if min(parts) * pool.total_mib > room:
+        return holding.lower_vllm(names, pool.total_mib, int(20 * room / HEADROOM / pool.total_mib) / 20)
+    names = [name for name, part in zip(names, parts, strict=True) if part * pool.total_mib <= room]
+    return _beside(pool, node, cards, room, names)
+
+
+def _quiet(card: Card) -> bool:
+    readings = activity.readings(card)
+    return bool(readings) and sum(readings) / len(readings) <= CROWDED_PERCENT / 2
+
+
+def _beside(pool: Pool, node: str | None, cards: list[Card], room_mib: int, names: list[str]) -> Advice:
+    names = names[: len(cards)]
+    few = any(activity.mean(card) is None for card in cards)
+    advice = Advice(
+        kind="time_slicing" if pool.kubernetes else "vram",
+        title=f"Share {pool.name} to let {counted(len(names), 'waiting workload')} start",
+        message=f"The holders{f' on {node}' if node else ''} use little, and leave {words.size(room_mib)} of "
+        f"a card free. {words.some(names)} could run beside them, if that is enough memory.",
+        workloads=names,
+        frees_cards=0,
+        caveats=["There are too few samples to judge the holders. Watch them for longer first."] * few,
+        estimate="No estimate of the p95 and p99 cost: what waits has not run yet. While both are busy, "
+        "each runs at about half its speed.",
+        measure=words.MEASURE,
+    )
+    if pool.kubernetes:
+        advice.settings = settings.device_plugin("timeSlicing", 2, [node] if node else [], rename=False)
+        advice.caveats += [words.TIME_SLICING, "A pod that asks for more than one GPU fails on that node."]
+    else:
+        advice.message += " Start the holders with --vram too, or they keep whole cards."
+        advice.settings = f"yourturn run --vram {room_mib}M -- COMMAND\n"
+        advice.caveats.append(words.BOOKING)
+    return advice
+
+
+def restore_name(fleet: Fleet, workloads: list[Workload]) -> list[Advice]:
+    """Where sharing has renamed the resource, and pods still ask for the old name."""
+    names = [words.name_of(w) for w in workloads if w.cause is Cause.WRONG_RESOURCE and w.resource == NVIDIA]
+    renamed: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for node, gpus in fleet.nodes.items():
+        if names and SHARED in gpus.allocatable and NVIDIA not in gpus.allocatable:
+            replicas = gpus.replicas if gpus.replicas > 1 else gpus.capacity[SHARED]
+            renamed["mps" if gpus.sharing == "mps" else "timeSlicing", max(2, replicas)].append(node)
+    return [
+        Advice(
+            kind="rename",
+            title=f"Ask for {SHARED}, or stop renaming it",
+            message=f"The shared cards of {words.some(nodes)} are offered as {SHARED}, and {words.some(names)} "
+            f"asked for {NVIDIA}. To serve them unchanged, turn renameByDefault off under sharing.{method}.",
+            workloads=names,
+            settings=settings.device_plugin(method, replicas, nodes, rename=False),
+            caveats=[
+                f"Pods that ask for {SHARED} would then wait, and any pod may be given a shared card.",
+                words.MPS if method == "mps" else words.TIME_SLICING,
+            ],
+        )
+        for (method, replicas), nodes in renamed.items()
+    ]
+
+
+def free_memory(workloads: list[Workload]) -> Advice | None:
+    if not (names := [words.name_of(w) for w in workloads if w.cause is Cause.VRAM_OCCUPIED]):
+        return None
+    return Advice(
+        kind="free_memory",
+        title="Free memory on the cards that are full",
+        message=f"Memory, and not a turn on the card, is what {words.some(names)} lacked. Sharing a card further "
+        "adds none. Shrink or move what is there: a smaller or quantized model, a smaller batch, or for vLLM "
+        "a lower --gpu-memory-utilization.",
+        workloads=names,
+    )
