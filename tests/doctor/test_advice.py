@@ -204,13 +204,17 @@ def test_buying_is_advised_with_a_count_when_every_card_works_hard():
 
 
 def test_buying_is_not_advised_while_another_cause_stands():
-    assert "buy" not in short_of_cards(IDLE)
-    assert "buy" not in short_of_cards(nodes=[node("node-a"), node("node-b", 2, 1)])
-    assert "buy" not in short_of_cards(waiting=[waits(Cause.INPUT_BOTTLENECK, name="b")])
+    for found, doubt in (
+        (short_of_cards(IDLE), "make room"),
+        (short_of_cards(nodes=[node("node-a"), node("node-b", 2, 1)]), "unhealthy"),
+        (short_of_cards(waiting=[waits(Cause.INPUT_BOTTLENECK, name="b")]), "wait for input"),
+    ):
+        assert "buy" not in found and doubt in found["not_proven"].message
 
 
 def test_without_activity_the_advice_is_to_collect_it():
-    assert list(short_of_cards(None)) == list(short_of_cards([100])) == ["collect"]
+    assert list(short_of_cards(None)) == ["collect", "not_proven"]
+    assert list(short_of_cards([100])) == ["collect", "not_proven"]
     found = advice(waiting=[waits(Cause.AT_CAPACITY, "n")], nodes=[node("n")])
     assert list(found) == ["collect"] and "--prometheus" in found["collect"].message
 

@@ -1,7 +1,7 @@
 """`yourturn overlap`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from typing import Annotated
 
@@ -51,7 +51,7 @@ def overlap(
         _print(endpoints)
 
 
-async def _measure(urls: list[str], models: list[str | None] | list[str], plan: Plan) -> list[Endpoint]:
+async def _measure(urls: list[str], models: Sequence[str | None], plan: Plan) -> list[Endpoint]:
     key = os.environ.get("YOURTURN_BACKEND_KEY")
     keys = key, os.environ.get("YOURTURN_SECOND_KEY", key)
     async with AsyncExitStack() as stack:

@@ -22,28 +22,51 @@ _SHORTAGES = (Cause.AT_CAPACITY, Cause.EXCLUSIVE_ALLOCATION)
 def more_cards(fleet: Fleet, workloads: list[Workload], improvable: set[Pool]) -> list[Advice]:
     """`improvable` are the pools for which there is other advice."""
     starved = {words.name_of(w) for w in workloads if w.cause is Cause.INPUT_BOTTLENECK}
-    proven = {pool for pool in fleet.pools if pool not in improvable and _fully_used(fleet, pool, starved)}
-    waiting: dict[Pool, list[Workload]] = defaultdict(list)
+    waiting: dict[tuple[Pool, ...], list[Workload]] = defaultdict(list)
     for workload in workloads:
         if workload.cause is Cause.AT_CAPACITY and workload.gpus:
             pools = pools_of(fleet, workload)
-            seen = all(fleet.pools_on(holder.node) for holder in workload.holders)
-            if pools and seen and proven.issuperset(pools):
-                waiting[pools[0]].append(workload)
-    return [_buy(fleet, pool, short) for pool, short in waiting.items()]
+            if pools and all(fleet.pools_on(holder.node) for holder in workload.holders):
+                waiting[tuple(pools)].append(workload)
+    wanted = dict.fromkeys(pool for pools in waiting for pool in pools)
+    doubts = {pool: _doubt(fleet, pool, starved, pool in improvable) for pool in wanted}
+    short: dict[Pool, list[Workload]] = defaultdict(list)
+    for group, those in waiting.items():
+        short[next((pool for pool in group if doubts[pool]), group[0])] += those
+    return [
+        _not_yet(pool, those, doubt) if (doubt := doubts[pool]) else _buy(fleet, pool, those)
+        for pool, those in short.items()
+    ]
 
 
-def _fully_used(fleet: Fleet, pool: Pool, starved: set[str]) -> bool:
-    """Every card is sound and was watched, and those in use work hard and are not starved of input."""
+def _doubt(fleet: Fleet, pool: Pool, starved: set[str], improvable: bool) -> str | None:
+    """What has not been ruled out as the reason that its cards are too few."""
     measured = Counter(card.node for card in pool.cards)
     models = {gpus.model for node in measured if (gpus := fleet.nodes.get(node or ""))}
     alike = {node: gpus for node, gpus in fleet.nodes.items() if gpus.model in models}
-    if any(not fleet.pools_on(node) or 0 < measured[node] < (g.cards or 0) for node, g in alike.items()):
-        return False
-    if fleet.faulty & {*measured, *alike} or any(load.name in starved for load in pool.loads):
-        return False
-    means = _means(pool)
-    return bool(means) and None not in means and fmean(mean or 0 for mean in means) >= _BUSY_PERCENT
+    means = [mean for mean in _means(pool) if mean is not None]
+    if fleet.faulty & {*measured, *alike}:
+        return "some are unhealthy, and mending them comes first"
+    if names := sorted({load.name for load in pool.loads} & starved):
+        return f"those of {words.some(names)} wait for input, and feeding them comes first"
+    if len(means) < len(_means(pool)) or any(
+        not fleet.pools_on(node) or 0 < measured[node] < (gpus.cards or 0) for node, gpus in alike.items()
+    ):
+        return "not all of them were watched over time"
+    if improvable:
+        return "the advice above would make room on them"
+    if idle := sum(mean < activity.IDLE_PERCENT for mean in means):
+        return f"{idle:,} of them did almost no work"
+    return f"they averaged only {fmean(means):.0f}%" if fmean(means) < _BUSY_PERCENT else None
+
+
+def _not_yet(pool: Pool, waiting: list[Workload], doubt: str) -> Advice:
+    return Advice(
+        kind="not_proven",
+        title=f"The evidence does not yet call for more {pool.name}",
+        message=f"Work waits for these cards, but {doubt}.",
+        workloads=list(map(words.name_of, waiting)),
+    )
 
 
 def _means(pool: Pool) -> list[float | None]:
@@ -59,7 +82,7 @@ def _buy(fleet: Fleet, pool: Pool, waiting: list[Workload]) -> Advice:
         kind="buy",
         title=f"Buy or rent {counted(count, 'more card')} like {pool.name}",
         message=f"The cards in use averaged {fmean(mean or 0 for mean in _means(pool)):.0f}% over {watched}. "
-        f"None is idle, unhealthy or starved of input, and no two could be merged. With {count:,} more, "
+        f"None is idle, unhealthy or starved of input, and sharing would free none. With {count:,} more, "
         f"the {counted(len(waiting), 'waiting workload')} could start now."
         + (f" At least {largest} must be in one node." if largest > 1 else ""),
         workloads=list(map(words.name_of, waiting)),
@@ -87,7 +110,7 @@ def what_to_collect(fleet: Fleet, workloads: list[Workload]) -> Advice | None:
     if not (blind or (short and (not watched or fleet.nodes.keys() - watched))):
         return None
     how = (
-        "Run the doctor with --prometheus URL, on a Prometheus that scrapes dcgm-exporter with its pod labels. "
+        "Run the doctor with --prometheus URL, where dcgm-exporter is scraped with its pod labels. "
         "It needs DCGM_FI_DEV_GPU_UTIL (under MIG, DCGM_FI_PROF_GR_ENGINE_ACTIVE) and DCGM_FI_DEV_FB_USED."
         if fleet.nodes or any(pool.kubernetes for pool in fleet.pools)
         else "Run `yourturn doctor --host` on that machine while it is in use, or give --prometheus URL."

@@ -73,6 +73,6 @@ def lower_vllm(names: list[str], total_mib: int, part: float) -> Advice:
         settings=f"vllm serve MODEL --gpu-memory-utilization {part:g}\n",
         caveats=[
             "The weights must fit in that, which cannot be seen from outside: vLLM logs their size at start. "
-            "What is left is the KV cache, so fewer requests run at once, and --max-model-len may have to fall."
+            "The rest is the KV cache, so fewer requests run at once, and --max-model-len may have to fall."
         ],
     )

@@ -64,7 +64,7 @@ def _mps(fleet: Fleet, pool: Pool, groups: list[Group]) -> Advice | None:
 
 
 def _mig(fleet: Fleet, pool: Pool, loads: list[Load]) -> Advice | None:
-    labels = [gpus.mig_capable for card in pool.cards if (gpus := fleet.nodes.get(card.node or ""))]
+    labels = [gpus.mig_capable for load in loads if (gpus := fleet.nodes.get(load.card.node or ""))]
     profiles = [] if False in labels else mig_profiles(pool.model, pool.total_mib or 0)
     plans = [(profile, _instances(profile, loads)) for profile in profiles]
     if not plans:
@@ -78,8 +78,8 @@ def _mig(fleet: Fleet, pool: Pool, loads: list[Load]) -> Advice | None:
     return Advice(
         kind="mig",
         title=f"Or cut {pool.name} into MIG instances, which isolates each workload",
-        message=f"{counted(sum(map(len, groups)), 'workload')} fit in {profile.name}, {profile.per_card} to a "
-        f"card: it has {words.size(profile.usable_mib)} usable, and the largest needs {words.size(largest)}. "
+        message=f"{sum(map(len, groups)):,} workloads fit in {profile.name}, {profile.per_card} to a card: "
+        f"it has {words.size(profile.usable_mib)} usable, and the largest needs {words.size(largest)}. "
         f"They must ask for nvidia.com/mig-{profile.name}.",
         workloads=_names(groups),
         frees_cards=freed(groups),

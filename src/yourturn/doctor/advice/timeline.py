@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from typing import Any
 
 from yourturn.doctor.cards import Card
 
@@ -49,9 +50,10 @@ def _nearest(times: list[float], instants: list[float]) -> list[int]:
 
 
 def _readings(card: Card, picks: list[int]) -> bytes:
-    values = [sample.utilization for sample in card.samples]
-    busiest = min(100.0, max(filter(None, values), default=0.0))
-    values.append(None)
-    return bytes(
-        [int(v if (v := values[i]) is not None and 0 <= v <= 100 else max(0, busiest)) for i in picks]
-    )
+    values: list[Any] = [sample.utilization for sample in card.samples] + [None]
+    try:
+        return bytes(map(int, map(values.__getitem__, picks)))
+    except (TypeError, ValueError, OverflowError):  # Some are missing, or are no percentage.
+        sound = [int(value) if value is not None and 0 <= value <= 100 else None for value in values]
+        busiest = max((value for value in sound if value is not None), default=100)
+        return bytes(busiest if (value := sound[i]) is None else value for i in picks)

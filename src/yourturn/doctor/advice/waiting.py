@@ -5,7 +5,7 @@ from collections import defaultdict
 from yourturn.doctor import activity
 from yourturn.doctor.advice import holding, settings, words
 from yourturn.doctor.advice.packing import CROWDED_PERCENT
-from yourturn.doctor.advice.pools import HEADROOM, Fleet, Pool
+from yourturn.doctor.advice.pools import HEADROOM, Fleet, Load, Pool
 from yourturn.doctor.cards import Card
 from yourturn.doctor.kube.gpus import NVIDIA, SHARED
 from yourturn.doctor.report import Advice, Cause, Workload
@@ -25,35 +25,38 @@ def make_room(fleet: Fleet, pool: Pool, waiting: list[Workload]) -> Advice | Non
     waiting = [w for w in waiting if w.gpus == 1 and w.resource in (NVIDIA, None)]
     if not waiting or not pool.total_mib:
         return None
-    names, wanted = list(map(words.name_of, waiting)), {h.node for w in waiting for h in w.holders}
-    by_node: dict[str | None, list[tuple[Card, int]]] = defaultdict(list)
-    loads, room_mib = {load.card.id: load for load in pool.loads}, pool.room_mib
+    wanted = {holder.node for workload in waiting for holder in workload.holders}
+    loads = {load.card.id: load for load in pool.loads}
+    by_node: dict[str | None, list[Card]] = defaultdict(list)
     for card in pool.cards:
-        load = loads.get(card.id)
-        peak = load.peak_mib if load else activity.peak(card)
-        usable = peak is not None and _quiet(card) and (load.movable if load else fleet.can_be_shared(card))
-        by_node[card.node].append((card, room_mib - int((peak or 0) * HEADROOM) if usable else -room_mib))
-    # The device plugin may choose any card of a node, and `yourturn run` chooses one with room.
-    rooms = {
-        node: (min if pool.kubernetes else max)(room for _, room in cards)
-        for node, cards in by_node.items()
-        if node in wanted or not pool.kubernetes
-    }
-    node = max(rooms, key=rooms.__getitem__, default=None)
-    room = rooms.get(node, -room_mib)
-    cards = [card for card, _ in by_node[node]]
-    if room < _LEAST_ROOM * room_mib:
-        servers = [loads[card.id].name for card in cards if card.id in loads and loads[card.id].vllm]
-        return (
-            holding.lower_vllm(servers, pool.total_mib, holding.VLLM_PART)
-            if servers and room > -room_mib
-            else None
-        )
-    parts = [fleet.reserves(workload.namespace, workload.name) or 0 for workload in waiting]
-    if min(parts) * pool.total_mib > room:
-        return holding.lower_vllm(names, pool.total_mib, int(20 * room / HEADROOM / pool.total_mib) / 20)
-    names = [name for name, part in zip(names, parts, strict=True) if part * pool.total_mib <= room]
-    return _beside(pool, node, cards, room, names)
+        if card.node in wanted or not pool.kubernetes:
+            by_node[card.node].append(card)
+    taken: dict[str | None, int] = {}
+    for node, cards in by_node.items():
+        sizes = [mib for card in cards if (mib := _taken_mib(fleet, card, loads.get(card.id))) is not None]
+        # The device plugin may choose any card of a node, and `yourturn run` chooses one with room.
+        if sizes and (len(sizes) == len(cards) or not pool.kubernetes):
+            taken[node] = max(sizes) if pool.kubernetes else min(sizes)
+    if not taken:
+        return None
+    node = min(taken, key=taken.__getitem__)
+    room_mib = pool.room_mib - taken[node]
+    if room_mib < _LEAST_ROOM * pool.total_mib:
+        servers = [load.name for load in pool.loads if load.vllm and load.card.node == node]
+        return holding.lower_vllm(servers, pool.total_mib, holding.VLLM_PART) if servers else None
+    part_free = room_mib / pool.total_mib
+    fitting = [w for w in waiting if (fleet.reserves(w.namespace, w.name) or 0) <= part_free]
+    if not fitting:
+        part = int(20 * part_free / HEADROOM) / 20
+        return holding.lower_vllm(list(map(words.name_of, waiting)), pool.total_mib, part)
+    return _beside(pool, node, by_node[node], room_mib, list(map(words.name_of, fitting)))
+
+
+def _taken_mib(fleet: Fleet, card: Card, load: Load | None) -> int | None:
+    """None for a card that cannot take a guest, or is not known to."""
+    peak = load.peak_mib if load else activity.peak(card)
+    shareable = load.movable if load else fleet.can_be_shared(card)
+    return int(peak * HEADROOM) if peak is not None and shareable and _quiet(card) else None
 
 
 def _quiet(card: Card) -> bool:
@@ -62,7 +65,7 @@ def _quiet(card: Card) -> bool:
 
 
 def _beside(pool: Pool, node: str | None, cards: list[Card], room_mib: int, names: list[str]) -> Advice:
-    names = names[: len(cards)]
+    names = names[: len(cards) if pool.kubernetes else 1]
     few = any(activity.mean(card) is None for card in cards)
     advice = Advice(
         kind="time_slicing" if pool.kubernetes else "vram",
@@ -98,8 +101,9 @@ def restore_name(fleet: Fleet, workloads: list[Workload]) -> list[Advice]:
         Advice(
             kind="rename",
             title=f"Ask for {SHARED}, or stop renaming it",
-            message=f"The shared cards of {words.some(nodes)} are offered as {SHARED}, and {words.some(names)} "
-            f"asked for {NVIDIA}. To serve them unchanged, turn renameByDefault off under sharing.{method}.",
+            message=f"The shared cards of {words.some(nodes)} are offered as {SHARED}, and "
+            f"{words.some(names)} asked for {NVIDIA}. To serve them unchanged, turn renameByDefault off "
+            f"under sharing.{method}.",
             workloads=names,
             settings=settings.device_plugin(method, replicas, nodes, rename=False),
             caveats=[
@@ -117,8 +121,8 @@ def free_memory(workloads: list[Workload]) -> Advice | None:
     return Advice(
         kind="free_memory",
         title="Free memory on the cards that are full",
-        message=f"Memory, and not a turn on the card, is what {words.some(names)} lacked. Sharing a card further "
-        "adds none. Shrink or move what is there: a smaller or quantized model, a smaller batch, or for vLLM "
-        "a lower --gpu-memory-utilization.",
+        message=f"Memory, and not a turn on the card, is what {words.some(names)} lacked. Sharing a card "
+        "further adds none. Shrink or move what is there: a smaller or quantized model, a smaller batch, or "
+        "for vLLM a lower --gpu-memory-utilization.",
         workloads=names,
     )
