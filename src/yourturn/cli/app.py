@@ -21,6 +21,7 @@ _VERBS = {
     "history": "usage export",
     "simulate": "simulate",
     "overlap": "overlap",
+    "doctor": "doctor",
     "keys": "keys",
     "config": "config",
 }

@@ -106,7 +106,9 @@ class Api:
                 headers=headers,
                 redirect=False,
                 timeout=urllib3.Timeout(connect=5, read=70),
-                retries=urllib3.Retry(5, connect=0, read=1, other=0, status_forcelist=[429], raise_on_status=False),
+                retries=urllib3.Retry(
+                    5, connect=0, read=1, other=0, status_forcelist=[429], raise_on_status=False
+                ),
             )
         except urllib3.exceptions.HTTPError as error:
             why = getattr(error, "reason", None) or error

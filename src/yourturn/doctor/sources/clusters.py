@@ -17,7 +17,9 @@ def merge_clusters(clusters: Iterable[Cluster]) -> Cluster:
         for kind in KINDS:
             if (items := getattr(cluster, kind.field)) is not None:
                 known = found.setdefault(kind.field, {})
-                known.update(((item.metadata.namespace, item.metadata.name or id(item)), item) for item in items)
+                known.update(
+                    ((item.metadata.namespace, item.metadata.name or id(item)), item) for item in items
+                )
     merged = Cluster()
     for field, known in found.items():
         setattr(merged, field, list(known.values()))

@@ -79,7 +79,9 @@ def _read_text(text: Text, name: str) -> list[Snapshot]:
     if _SMI.search(head):
         return [Snapshot(sources=[f"nvidia-smi output in {name}"], cards=smi.read_smi(text.decode()))]
     if _METRICS.search(head):
-        return [Snapshot(sources=[f"dcgm-exporter metrics in {name}"], cards=dcgm.read_metrics(text.decode()))]
+        return [
+            Snapshot(sources=[f"dcgm-exporter metrics in {name}"], cards=dcgm.read_metrics(text.decode()))
+        ]
     documents = read_documents(text)
     parts = [read_saved(document) for document in documents if document.saved_format is not None]
     refusals = [line[0].decode(errors="replace") for line in _REFUSAL.finditer(head)]
@@ -92,4 +94,6 @@ def _read_text(text: Text, name: str) -> list[Snapshot]:
         return parts
     if refusals:
         raise YourturnError(f"It holds only kubectl's error: {refusals[0]}")
-    raise _Foreign(f"{'It has nothing that the doctor reads' if head.strip() else 'It is empty'}. {_EXPECTED}")
+    raise _Foreign(
+        f"{'It has nothing that the doctor reads' if head.strip() else 'It is empty'}. {_EXPECTED}"
+    )

@@ -66,7 +66,9 @@ def list_cluster(api: Api, namespace: str | None = None) -> tuple[Cluster, list[
                 raise
     if narrowed:
         risk = " Cards held from other namespaces look free." if "pods" in narrowed else ""
-        gaps.append(Gap(f"You may list {', '.join(narrowed)} only in the namespace {namespace}.{risk}", _ROLE))
+        gaps.append(
+            Gap(f"You may list {', '.join(narrowed)} only in the namespace {namespace}.{risk}", _ROLE)
+        )
     if forbidden:
         gaps.append(Gap(f"You may not list {', '.join(forbidden)}.", _ROLE))
     return cluster, gaps

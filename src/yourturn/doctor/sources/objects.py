@@ -22,7 +22,7 @@ def read_object(raw: msgspec.Raw, kind: Kind) -> Object | None:
             return None
         if isinstance(item, Pod | Controller) and b"vllm" in bytes(raw):
             _note_reservations(item, _tidy(msgspec.json.decode(raw)))
-    except msgspec.ValidationError as error:
+    except msgspec.DecodeError as error:
         raise YourturnError(f"{kind.name} {_name(raw)} is not as Kubernetes writes it: {error}.") from None
     if kind.namespaced and not item.metadata.namespace:  # A manifest that was never applied.
         item.metadata.namespace = "default"

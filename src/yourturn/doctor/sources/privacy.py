@@ -55,7 +55,9 @@ def scrub(item: Object) -> None:
 
 def _scrub_meta(meta: Meta) -> None:
     if meta.annotations:
-        meta.annotations = {key: text for key, text in meta.annotations.items() if _ANNOTATIONS.fullmatch(key)}
+        meta.annotations = {
+            key: text for key, text in meta.annotations.items() if _ANNOTATIONS.fullmatch(key)
+        }
 
 
 def _without_driver_data(value: Any) -> Any:

@@ -1,11 +1,12 @@
 """YAML as JSON, so that there is one reader of objects."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
-import ryml
+import ryml  # type: ignore[import-untyped]
 import yaml
 
 from yourturn.types.errors import YourturnError
@@ -14,7 +15,8 @@ from yourturn.types.errors import YourturnError
 _BOUNDARY = re.compile(rb"\n(?:---(?=\s|$)|(?=apiVersion:))")
 _ITEMS = re.compile(rb"\s*apiVersion: \S+\nitems:\n(?=- )")
 _AFTER_ITEMS = re.compile(rb"\n[^- \n]")
-_BATCH_BYTES = 1 << 20
+_ALIAS = re.compile(rb"\*(?<=[ \[,]\*)\w")
+_BATCH_BYTES = 1 << 16
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -56,18 +58,28 @@ def _documents(text: bytes | bytearray) -> Iterator[tuple[int, int]]:
 def _kubectl_list(text: bytes | bytearray, start: int, end: int) -> bytearray | None:
     """kubectl quotes whatever is ambiguous and uses no anchors, so rapidyaml can turn its items straight into
     JSON, a batch at a time. None leaves the document to libyaml, which also words the errors."""
-    if not (head := _ITEMS.match(text, start, end)) or not (tail := _AFTER_ITEMS.search(text, head.end(), end)):
+    if not (head := _ITEMS.match(text, start, end)):
         return None
+    if not (tail := _AFTER_ITEMS.search(text, head.end(), end)):
+        raise YourturnError("Its YAML is cut short: no `kind: List` follows the items. Write the dump again.")
     at, stop = head.end(), tail.start() + 1
     try:
         rest = yaml.load(bytes(text[start:at] + text[stop:end]), _Loader)
-        document = bytearray(_as_json({key: rest[key] for key in ("apiVersion", "kind")})[:-1] + b',"items":[')
+        document = bytearray(
+            _as_json({key: rest[key] for key in ("apiVersion", "kind")})[:-1] + b',"items":['
+        )
         while at < stop:
             cut = text.find(b"\n- ", at + _BATCH_BYTES, stop) + 1 or stop
-            batch = ryml.emit_json(ryml.parse_in_arena(bytes(text[at:cut]))).encode()
-            document += b",".join(msgspec.json.decode(batch, type=list[msgspec.Raw])) + b","
+            document += b",".join(_items(bytes(text[at:cut]))) + b","
             at = cut
-    except Exception:  # rapidyaml's errors have no common base.
+    except (ryml.ExceptionBasic, yaml.YAMLError, KeyError, TypeError, ValueError):
         return None
     document[-1:] = b"]}"
     return document
+
+
+def _items(batch: bytes) -> Sequence[bytes | msgspec.Raw]:
+    if not _ALIAS.search(batch):
+        with suppress(msgspec.DecodeError):  # rapidyaml leaves control characters unescaped.
+            return msgspec.json.decode(ryml.emit_json(ryml.parse_in_arena(batch)), type=list[msgspec.Raw])
+    return list(map(_as_json, yaml.load(batch, _Loader)))
