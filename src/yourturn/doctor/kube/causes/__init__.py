@@ -1,8 +1,5 @@
-"""Why each workload waits, and the smallest fix."""
+"""Why each workload waits, and the smallest fix. See docs/doctor-causes.md."""
 
-from yourturn.doctor.report import Workload
-from yourturn.doctor.snapshot import Snapshot
+from yourturn.doctor.kube.causes.workloads import waiting_workloads
 
-
-def waiting_workloads(snapshot: Snapshot) -> list[Workload]:
-    return []
+__all__ = ["waiting_workloads"]

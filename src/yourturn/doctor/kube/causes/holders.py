@@ -1,0 +1,184 @@
+"""The pod may use these nodes, and other pods have their cards."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from yourturn.doctor.kube.causes.edits import change
+from yourturn.doctor.kube.causes.family import Ref, parent
+from yourturn.doctor.kube.causes.scene import Holding, Scene, show_gpus
+from yourturn.doctor.kube.causes.verdict import Verdict, show_mib, some
+from yourturn.doctor.kube.fit.blockers import Blocker, Short, ShortOfDevices
+from yourturn.doctor.kube.pods import Pod
+from yourturn.doctor.report import Cause, Change
+
+BUSY_PERCENT = 60
+MOST_HOLDERS = 10
+_MOST_MOVES = 3
+
+
+def held(scene: Scene, short: Short, full: dict[str, list[Blocker]], free: int) -> Verdict:
+    """`full` are the nodes that would serve if empty, nearest first. `free` counts too small ones too."""
+    resource, wanted, node = short.resource, short.wanted, next(iter(full))
+    lacks = {name: wanted - s.free for name, found in full.items() for s in _shorts(found, resource)}
+    holdings = [holding for name in lacks for holding in scene.holdings(name, resource)]
+    idle = [holding for holding in holdings if holding.idle]
+    shown = (idle[:MOST_HOLDERS] + [h for h in holdings[: 2 * MOST_HOLDERS] if not h.idle])[:MOST_HOLDERS]
+    needs = f"Needs {show_gpus(wanted, resource)}"
+    if free >= wanted:
+        cause = Cause.FRAGMENTATION
+        message = (
+            f"{needs} on one node. {free} are free, and the largest block is {wanted - min(lacks.values())}."
+        )
+    else:
+        busy = holdings and all((holding.holder.utilization or 0) >= BUSY_PERCENT for holding in holdings)
+        cause = Cause.AT_CAPACITY if busy else Cause.EXCLUSIVE_ALLOCATION
+        message = f"{needs}, and {free or 'none'} {'are' if free > 1 else 'is'} free on the nodes open to it."
+    if holdings:
+        more = f" and {len(holdings) - 2:,} more" if len(holdings) > 2 else ""
+        message += f" Held by {(', ' if more else ' and ').join(map(_describe, shown[:2]))}{more}."
+    if short.promised:
+        message += f" {node} keeps {short.promised} for a pod that is preempting there."
+    verdict = Verdict(cause, message, holders=[holding.holder for holding in shown])
+    verdict.waiting_helps = _waiting_helps(scene, lacks, resource)
+    alone = {name: lack for name, lack in lacks.items() if len(full[name]) == 1}
+    if not (
+        _release(scene, verdict, alone, idle) or (free >= wanted and _move(scene, verdict, alone, resource))
+    ):
+        verdict.fix = {
+            True: "Wait for a holder to end.",
+            None: "Wait for a holder to end, or ask its owner to stop it.",
+            False: "Scale a holder down: they are services, which do not end.",
+        }[verdict.waiting_helps]
+    return verdict
+
+
+def held_by_claims(scene: Scene, node: str, short: ShortOfDevices, cause: Cause) -> Verdict:
+    message = f"On {node}, {short.message}."
+    fixes = {
+        Cause.DEVICE_PLUGIN_MISSING: f"Run the DRA driver of {short.device_class} on the nodes with GPUs.",
+        Cause.WRONG_RESOURCE: "Loosen the claim's selectors.",
+        Cause.TOO_LARGE: f"Ask for at most {short.matching}.",
+    }
+    if cause in fixes:
+        return Verdict(cause, message, fixes[cause])
+    users = {
+        (claim.metadata.namespace, user.get("name")): len(_results(claim.status))
+        for claim in scene.cluster.resource_claims or []
+        if (claim.metadata.namespace, claim.metadata.name) in short.holders
+        for user in claim.status.get("reservedFor", [])
+    }
+    pods = {(pod.metadata.namespace, pod.metadata.name): pod for pod in scene.placement.pods_on(node)}
+    holdings = [scene.holding(pod, users[key]) for key, pod in pods.items() if key in users]
+    message += f" Held by {some(map(_describe, holdings), 2)}." * bool(holdings)
+    helps = True if any(holding.ends for holding in holdings) else None
+    holders = [holding.holder for holding in holdings[:MOST_HOLDERS]]
+    return Verdict(cause, message, "Wait for a holder to end, or stop one.", helps, holders=holders)
+
+
+def preempting(scene: Scene, pod: Pod, resource: str | None) -> Verdict | None:
+    node = pod.status.nominated_node_name
+    if node not in scene.placement.nodes:
+        return None
+    victims = [other for other in scene.placement.pods_on(node) if other.metadata.deletion_timestamp]
+    if not victims:
+        return None
+    message = f"It is preempting {some(victim.metadata.name for victim in victims)} on {node}."
+    fix = "Wait: it starts once they have stopped. If they never do, look at that node's kubelet."
+    holders = [h.holder for h in scene.holdings(node, resource or "") if h.pod.metadata.deletion_timestamp]
+    return Verdict(Cause.EXCLUSIVE_ALLOCATION, message, fix, True, holders=holders)
+
+
+def _results(status: dict[str, dict[str, dict[str, list[object]]]]) -> list[object]:
+    return status.get("allocation", {}).get("devices", {}).get("results", [])
+
+
+def _shorts(blockers: list[Blocker], resource: str) -> list[Short]:
+    return [blocker for blocker in blockers if isinstance(blocker, Short) and blocker.resource == resource]
+
+
+def _describe(holding: Holding) -> str:
+    holder = holding.holder
+    facts = [f"has {holder.gpus}"]
+    if holding.pod.metadata.deletion_timestamp:
+        facts.append("stopping")
+    facts.append("use unknown" if holder.utilization is None else f"{holder.utilization:.0f}% busy")
+    if holder.memory_used_mib is not None:
+        facts.append(show_mib(holder.memory_used_mib))
+    return f"{holding.name} ({', '.join(facts)})"
+
+
+def _waiting_helps(scene: Scene, lacks: dict[str, int], resource: str) -> bool | None:
+    answer: bool | None = False
+    for node, lack in lacks.items():
+        holdings = scene.holdings(node, resource)
+        if sum(h.holder.gpus for h in holdings if h.ends) >= lack:
+            return True
+        if answer is False and sum(h.holder.gpus for h in holdings if h.ends is not False) >= lack:
+            answer = None
+    return answer
+
+
+def _fewest(holdings: Iterable[Holding], lack: int) -> list[Holding]:
+    """Empty if all of them together are not enough."""
+    left, chosen = sorted(holdings, key=lambda holding: holding.holder.gpus), []
+    while left and lack > 0:
+        chosen.append(left.pop(next((i for i, h in enumerate(left) if h.holder.gpus >= lack), -1)))
+        lack -= chosen[-1].holder.gpus
+    return chosen if lack <= 0 else []
+
+
+def _release(scene: Scene, verdict: Verdict, lacks: dict[str, int], idle: list[Holding]) -> bool:
+    """Stopping somebody's pod is suggested only where it was measured to be idle."""
+    by_node: dict[str, list[Holding]] = {}
+    for holding in idle:
+        by_node.setdefault(holding.pod.spec.node_name, []).append(holding)
+    for node, found in by_node.items():
+        if node in lacks and (chosen := _fewest(found, lacks[node])):
+            names = some(holding.name for holding in chosen)
+            verdict.fix = f"Ask the owner to stop {names}, idle while watched, or share the card."
+            steps = [step for holding in chosen if (step := _stop(scene, holding))]
+            verdict.changes = steps if len(steps) == len(chosen) else []
+            return True
+    return False
+
+
+def _stop(scene: Scene, holding: Holding) -> Change | None:
+    owner = holding.owner
+    if owner is None:
+        return change("delete", Ref.to("Pod", holding.pod))
+    controller = scene.family.controllers.get(owner)
+    if len(scene.family.pods(owner)) != 1 or (controller and parent(controller)):
+        return None  # Its other pods would stop too, or an operator would undo it.
+    if owner.kind == "Job":
+        return change("patch", owner, {"spec": {"suspend": True}})
+    scales = owner.kind in ("Deployment", "StatefulSet", "ReplicaSet")
+    return change("patch", owner, {"spec": {"replicas": 0}}) if scales else None
+
+
+def _move(scene: Scene, verdict: Verdict, lacks: dict[str, int], resource: str) -> bool:
+    """Clears a node by restarting pods of Deployments, which come back at once, in the gaps elsewhere."""
+    for node in list(lacks)[:_MOST_MOVES]:
+        movable = [h for h in scene.holdings(node, resource) if h.owner and h.owner.kind == "Deployment"]
+        chosen = _fewest(movable, lacks[node])
+        if 0 < len(chosen) <= _MOST_MOVES and _have_homes(scene, chosen, node, resource):
+            names, place = some(holding.name for holding in chosen), Ref("Node", "", node)
+            verdict.fix = f"Restart {names} on another node, which makes room on {node}."
+            verdict.changes = [
+                change("patch", place, {"spec": {"unschedulable": True}}),
+                *(change("delete", Ref.to("Pod", holding.pod)) for holding in chosen),
+                change("patch", place, {"spec": {"unschedulable": False}}),
+            ]
+            return True
+    return False
+
+
+def _have_homes(scene: Scene, holdings: list[Holding], node: str, resource: str) -> bool:
+    taken: Counter[str] = Counter()
+    for holding in holdings:
+        for home in scene.homes(holding.pod):
+            if home != node and scene.placement.free(home)[resource] - taken[home] >= holding.holder.gpus:
+                taken[home] += holding.holder.gpus
+                break
+        else:
+            return False
+    return True
