@@ -223,3 +223,8 @@ def test_a_card_counts_as_at_its_busiest_when_it_was_not_watched():
     late = card("b", [0] * 7 + [50, 0, None])
     late.samples = late.samples[6:]
     assert list(aligned([card("a", [1] * 10), late])[1]) == [50] * 5 + [0, 0, 50, 0, 50]
+
+
+def test_the_advice_says_when_a_nodes_other_work_has_nowhere_to_go():
+    cards = [card("a", LIGHT, node="n"), card("b", LIGHT, node="n"), card("c", BUSY, 14, node="n")]
+    assert "it must share too" in advice(*cards)["time_slicing"].caveats[-1]

@@ -146,13 +146,17 @@ def _nodes(pool: Pool, groups: list[Group]) -> tuple[list[str], list[str]]:
             chosen.append(node)
             room += cards[node]
     notes = []
-    if displaced := sum(others[node] for node in chosen):
-        notes.append(
-            f"The setting covers a whole node, so move the work on {counted(displaced, 'other card')}."
-        )
     if spare := max(0, room - len(groups)):
+        notes.append(f"The setting covers whole nodes, so it also splits {counted(spare, 'other card')}.")
+    if displaced := sum(others[node] for node in chosen):
+        fits = len(pool.loads) - len(sharers) <= len(pool.cards) - room
         notes.append(
-            f"Those nodes have {counted(spare, 'card')} more than this needs, which become shared too."
+            f"Other work holds {counted(displaced, 'card')} on those nodes. "
+            + (
+                "Move it first."
+                if fits
+                else "There are too few whole cards to move it to, so it must share too."
+            )
         )
     return [node for node in chosen if node], notes
 
