@@ -29,7 +29,7 @@ class Document(msgspec.Struct, rename="camel", gc=False):
     api_version: str | None = None
     items: list[msgspec.Raw] | None = None
     saved_format: int | None = msgspec.field(default=None, name="yourturn_snapshot")
-    raw: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw, name="\0")
+    raw: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
 
     @staticmethod
     def of(raw: msgspec.Raw) -> "Document":
