@@ -9,6 +9,7 @@ from yourturn.doctor.advice import advise
 from yourturn.doctor.advice.hardware import has_mps, mig_profiles
 from yourturn.doctor.advice.timeline import aligned
 from yourturn.doctor.cards import Card, Sample, Tenant
+from yourturn.doctor.diagnose import diagnose
 from yourturn.doctor.kube.cluster import Cluster
 from yourturn.doctor.report import Cause, Holder, Workload
 from yourturn.doctor.snapshot import Snapshot
@@ -228,3 +229,28 @@ def test_a_card_counts_as_at_its_busiest_when_it_was_not_watched():
 def test_the_advice_says_when_a_nodes_other_work_has_nowhere_to_go():
     cards = [card("a", LIGHT, node="n"), card("b", LIGHT, node="n"), card("c", BUSY, 14, node="n")]
     assert "it must share too" in advice(*cards)["time_slicing"].caveats[-1]
+
+
+def pod(name, gpus=1, on=""):
+    spec = {"nodeName": on, "containers": [{"name": "main", "resources": {"limits": {GPU: gpus}}}]}
+    status = {"phase": "Running" if on else "Pending"}
+    return {"metadata": {"name": name, "namespace": "ml"}, "spec": spec, "status": status}
+
+
+@pytest.mark.parametrize(
+    ("machine", "use", "wants", "kinds"),
+    [
+        (node("n"), IDLE, 1, ["time_slicing", "release"]),
+        (node("n"), BUSY, 1, ["buy"]),
+        (node("n"), None, 1, ["collect"]),
+        (node("n", 4, resource=f"{GPU}.shared", count=1, replicas=4), None, 1, ["rename"]),
+        (node("n", 8, 7), LIGHT, 8, []),
+    ],
+)
+def test_the_advice_follows_from_the_diagnosis(machine, use, wants, kinds):
+    for amounts in machine["status"].values():
+        amounts["pods"] = 110
+    pods = [pod("new", wants)] + [pod("a", on="n")] * (GPU in machine["status"]["capacity"])
+    cluster = msgspec.convert({"nodes": [machine], "pods": pods}, Cluster)
+    report = diagnose(Snapshot(cluster=cluster, cards=[card("a", use, node="n")] if use else []))
+    assert [item.kind for item in report.advice] == kinds

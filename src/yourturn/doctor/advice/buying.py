@@ -107,7 +107,8 @@ def what_to_collect(fleet: Fleet, workloads: list[Workload]) -> Advice | None:
     short = [workload for workload in workloads if workload.cause in _SHORTAGES]
     watched = {card.node for pool in fleet.pools for card in pool.cards if _watched(card.samples)}
     blind = any(load.mean is None for pool in fleet.pools for load in pool.loads)
-    if not (blind or (short and (not watched or fleet.nodes.keys() - watched))):
+    offering = {node for node, gpus in fleet.nodes.items() if gpus.allocatable}
+    if not (blind or (short and (not watched or offering - watched))):
         return None
     how = (
         "Run the doctor with --prometheus URL, where dcgm-exporter is scraped with its pod labels. "
