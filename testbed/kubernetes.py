@@ -1,4 +1,4 @@
-"""A real Kubernetes control plane on loopback, with no kubelet: bound pods stay Pending until told otherwise."""
+"""A real Kubernetes control plane on loopback. It has no kubelet, so bound pods stay Pending."""
 
 import json
 import os

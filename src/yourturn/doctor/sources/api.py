@@ -84,6 +84,8 @@ class Api:
             raise YourturnError(f"There is no kubeconfig at {files}. Name one with --kubeconfig.")
         merged = KubeConfigMerger(files).config  # type: ignore[no-untyped-call]
         names = [entry["name"] for entry in merged["contexts"]]
+        if not names:
+            raise YourturnError(f"Cannot use {files}: it has no contexts. Is it a kubeconfig?")
         if (context or merged.safe_get("current-context")) not in names:
             wanted = f"no context {context!r}" if context else "no current context"
             raise YourturnError(f"{files} has {wanted}. Give --context one of: {', '.join(names)}.")

@@ -121,7 +121,8 @@ def _join(parts: list[Snapshot]) -> Snapshot:
     cards = measured[0] if len(measured) == 1 else merge_cards(card for some in measured for card in some)
     times = [part.taken_at for part in parts]
     if not any(times):
-        times = [cluster and newest_time(cluster), *(card.samples[-1].at for card in cards if card.samples)]
+        times = [card.samples[-1].at for card in cards if card.samples]
+        times.append(newest_time(cluster) if cluster else None)
     return Snapshot(
         taken_at=max((moment for moment in times if moment), default=None),
         sources=list(dict.fromkeys(source for part in parts for source in part.sources)),

@@ -16,6 +16,8 @@ _BOUNDARY = re.compile(rb"\n(?:---(?=\s|$)|(?=apiVersion:))")
 _ITEMS = re.compile(rb"\s*apiVersion: \S+\nitems:\n(?=- )")
 _AFTER_ITEMS = re.compile(rb"\n[^- \n]")
 _ALIAS = re.compile(rb"\*(?<=[ \[,]\*)\w")
+# rapidyaml would respell these words as .inf and .nan.
+_NOT_A_NUMBER = re.compile(rb"([:-] )(-?inf|-?infinity|nan)$", re.MULTILINE)
 _BATCH_BYTES = 1 << 16
 
 
@@ -81,5 +83,6 @@ def _kubectl_list(text: bytes | bytearray, start: int, end: int) -> bytearray | 
 def _items(batch: bytes) -> Sequence[bytes | msgspec.Raw]:
     if not _ALIAS.search(batch):
         with suppress(msgspec.DecodeError):  # rapidyaml leaves control characters unescaped.
-            return msgspec.json.decode(ryml.emit_json(ryml.parse_in_arena(batch)), type=list[msgspec.Raw])
+            quoted = _NOT_A_NUMBER.sub(rb"\1'\2'", batch)
+            return msgspec.json.decode(ryml.emit_json(ryml.parse_in_arena(quoted)), type=list[msgspec.Raw])
     return list(map(_as_json, yaml.load(batch, _Loader)))
