@@ -15,10 +15,16 @@ _UNDECIDED = {Cause.UNKNOWN, Cause.TOO_LARGE, Cause.OTHER_SCHEDULER, Cause.GATED
 
 
 def answer(
-    snapshot: Snapshot, workloads: list[Workload], devices: list[DeviceReport], advice: list[Advice]
+    snapshot: Snapshot,
+    workloads: list[Workload],
+    devices: list[DeviceReport],
+    advice: list[Advice],
+    namespace: str | None = None,
 ) -> str:
     waiting = [workload for workload in workloads if workload.cause is not Cause.INPUT_BOTTLENECK]
     wrong = _why_they_wait(waiting, devices) if waiting else _none_wait(snapshot, devices)
+    if namespace:
+        wrong = f"In the namespace {namespace}, {wrong[0].lower()}{wrong[1:]}"
     helps = [*_what_helps(waiting, advice), *_starved(len(workloads) - len(waiting))]
     second = listed(helps)
     return f"{wrong}. {second[:1].upper()}{second[1:]}." if second else f"{wrong}."
@@ -51,27 +57,33 @@ def _none_wait(snapshot: Snapshot, devices: list[DeviceReport]) -> str:
 
 
 def _idle(devices: list[DeviceReport]) -> str | None:
-    idle = sum(
-        device.utilization is not None and device.utilization < IDLE_PERCENT
-        for device in devices
-        if device.samples >= FEWEST_SAMPLES
-    )
+    means = [d.utilization for d in devices if d.utilization is not None and d.samples >= FEWEST_SAMPLES]
+    idle = sum(mean < IDLE_PERCENT for mean in means)
     if not idle:
         return None
-    return f"{idle:,} of {counted(len(devices), 'card')} {'sits' if idle == 1 else 'sit'} idle"
+    return f"{idle:,} of {counted(len(means), 'measured card')} {'sits' if idle == 1 else 'sit'} idle"
 
 
 def _what_helps(waiting: list[Workload], advice: list[Advice]) -> list[str]:
     helps = []
-    # Two pieces of advice may be two ways to free the same card, so they are not added up.
-    if best := max((item.frees_cards or 0 for item in advice if item.kind != "buy"), default=0):
-        helps.append(f"the advice below would free at least {counted(best, 'card')}")
+    if freed := _cards_freed(advice):
+        helps.append(f"the advice would free {counted(freed, 'card')}")
     causes = {cause for workload in waiting for cause in (workload.cause, *workload.causes)}
     if any(item.kind == "buy" for item in advice):
         helps.append("some of this work needs more cards than there are")
     elif causes and not causes & (_MAYBE_SHORT | _UNDECIDED):
         helps.append("a shortage of GPUs is not the cause")
     return helps
+
+
+def _cards_freed(advice: list[Advice]) -> int:
+    """Advice on the same workloads is another way to free the same cards, and counts once."""
+    freed, moved = 0, set[str]()
+    for item in sorted(advice, key=lambda item: -(item.frees_cards or 0)):
+        if moved.isdisjoint(item.workloads):
+            freed += item.frees_cards or 0
+            moved.update(item.workloads)
+    return freed
 
 
 def _starved(count: int) -> list[str]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from yourturn.doctor.kube.cluster import Cluster
 from yourturn.doctor.kube.pods import Object, Pod
-from yourturn.doctor.report import Cause, Report, Workload
+from yourturn.doctor.report import Advice, Cause, Report, Workload
 from yourturn.doctor.snapshot import Snapshot
 from yourturn.doctor.wording import CAUSES, full_name, listed
 from yourturn.types.errors import YourturnError
@@ -54,26 +54,37 @@ class Thing(NamedTuple):
     owner: Name | None = None
 
 
-def narrow(report: Report, snapshot: Snapshot, wanted: str) -> Report:
-    things = {thing.name: thing for thing in _things(snapshot)}
+def narrow(report: Report, snapshot: Snapshot, wanted: str, namespace: str | None) -> Report:
+    things = {thing.name: thing for thing in _things(snapshot) if namespace in (None, thing.name.namespace)}
     for workload in report.workloads:
         kind, _, owner = (workload.owner or "").partition("/")
         name = _name(workload)
         things.setdefault(name, Thing(name, "waits", Name(kind, name.namespace, owner) if owner else None))
     matches = [name for name in things if any(up.answers_to(wanted) for up in _lineage(name, things))]
     if not matches:
-        raise YourturnError(_not_found(wanted, things, report))
+        raise YourturnError(_not_found(wanted, things, namespace))
     matched = set(matches)
     workloads = [workload for workload in report.workloads if _name(workload) in matched]
-    concerned = {name.path for name in matches}
-    concerned |= {full_name(holder) for workload in workloads for holder in workload.holders}
+    concerned = {name.path for name in matches} | holders_of(workloads)
     return replace(
         report,
         answer=_troubled(wanted, workloads) if workloads else _untroubled([things[name] for name in matches]),
         workloads=workloads,
         devices=[device for device in report.devices if concerned.intersection(device.holders)],
-        advice=[advice for advice in report.advice if concerned.intersection(advice.workloads)],
+        advice=concerning(report.advice, concerned),
     )
+
+
+def names_in(snapshot: Snapshot, namespace: str) -> set[str]:
+    return {thing.name.path for thing in _things(snapshot) if thing.name.namespace == namespace}
+
+
+def holders_of(workloads: list[Workload]) -> set[str]:
+    return {full_name(holder) for workload in workloads for holder in workload.holders}
+
+
+def concerning(advice: list[Advice], names: set[str]) -> list[Advice]:
+    return [item for item in advice if names.intersection(item.workloads)]
 
 
 def _name(workload: Workload) -> Name:
@@ -148,7 +159,7 @@ def _untroubled(things: list[Thing]) -> str:
     return f"{listed(states)}{more}. Nothing was found that makes it wait for a GPU."
 
 
-def _not_found(wanted: str, things: dict[Name, Thing], report: Report) -> str:
+def _not_found(wanted: str, things: dict[Name, Thing], namespace: str | None) -> str:
     names = {up.name: up for name in things for up in _lineage(name, things)}
     last = wanted.rpartition("/")[2]
     begun = [name for name in names if last and name.startswith(last)]
@@ -156,4 +167,5 @@ def _not_found(wanted: str, things: dict[Name, Thing], report: Report) -> str:
     hint = (
         f"Did you mean {names[nearest[0]].path}?" if nearest else "Leave the name out to see all that wait."
     )
-    return printable(f"No workload {wanted!r} was seen in {listed(report.sources) or 'any source'}. {hint}")
+    where = f" in the namespace {namespace}" if namespace else ""
+    return printable(f"No workload {wanted!r} was seen{where}. {hint}")

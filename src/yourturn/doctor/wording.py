@@ -40,5 +40,9 @@ def full_name(thing: Workload | Holder) -> str:
     return f"{thing.namespace}/{thing.name}" if thing.namespace else thing.name
 
 
+def sentence(text: str) -> str:
+    return text if not text or text.endswith((".", "?", "!")) else f"{text}."
+
+
 def listed(parts: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

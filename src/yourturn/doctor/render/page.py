@@ -8,7 +8,7 @@ from markupsafe import Markup
 from yourturn.doctor.render import figures
 from yourturn.doctor.render.groups import group_alike, leading, tally
 from yourturn.doctor.report import Report
-from yourturn.doctor.wording import full_name
+from yourturn.doctor.wording import full_name, sentence
 from yourturn.types.names import printable
 from yourturn.types.units import counted
 
@@ -26,7 +26,9 @@ def render_page(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(figures=figures, counted=counted, full_name=full_name, bar=_bar, area=_area)
+    templates.globals.update(
+        figures=figures, counted=counted, full_name=full_name, sentence=sentence, bar=_bar, area=_area
+    )
     groups, more_groups = leading(group_alike(report.workloads), _OPEN_GROUPS)
     cards = report.devices if len(report.devices) <= _OPEN_CARDS else figures.notable_first(report.devices)
     return templates.get_template("page.html").render(

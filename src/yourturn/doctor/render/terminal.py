@@ -4,7 +4,7 @@ from yourturn.doctor.render import figures
 from yourturn.doctor.render.groups import Group, group_alike, leading, tally
 from yourturn.doctor.render.screen import Screen
 from yourturn.doctor.report import Advice, DeviceReport, Report, Workload
-from yourturn.doctor.wording import full_name
+from yourturn.doctor.wording import full_name, sentence
 from yourturn.types.units import counted
 
 _GROUPS = 8
@@ -25,7 +25,9 @@ def print_report(report: Report) -> None:
     _advice(screen, report.advice)
     if report.not_seen:
         screen.heading("Not seen")
-        for line in _first([f"{gap.what} {gap.remedy}".strip() for gap in report.not_seen], _LINES_ALONE):
+        for line in _first(
+            [f"{sentence(gap.what)} {gap.remedy}".strip() for gap in report.not_seen], _LINES_ALONE
+        ):
             screen.field("-", line, width=2)
 
 
@@ -41,7 +43,10 @@ def _workloads(screen: Screen, workloads: list[Workload]) -> None:
         left = sum(len(group.members) for group in rest)
         more = f"{counted(left, 'more workload')}: {_EVERYTHING}. " if rest else ""
         screen.gap()
-        screen.say(f"{more}`yourturn doctor NAME` gives one workload's blockers and holders.", style="dim")
+        screen.say(
+            f"{more}`yourturn doctor NAME` gives one workload's evidence, and the commands of its fix.",
+            style="dim",
+        )
 
 
 def _group(screen: Screen, group: Group, *, alone: bool) -> None:
@@ -58,7 +63,7 @@ def _group(screen: Screen, group: Group, *, alone: bool) -> None:
         screen.field("Alike", ", ".join(_first(others, most)))
     if workload.fix:
         screen.field("Fix", workload.fix, style="green")
-    if alone or len(workload.commands) == 1:
+    if alone:
         screen.verbatim(workload.commands)
 
 
@@ -89,13 +94,19 @@ def _cards(screen: Screen, devices: list[DeviceReport]) -> None:
 
 
 def _advice(screen: Screen, advice: list[Advice]) -> None:
+    said: set[str] = set()
+    in_full = next((item for item in advice if item.settings), None)
     for item in advice[:_ADVICE]:
         screen.heading("Advice", item.title, style="bold cyan")
         screen.say(item.message, indent=2)
         screen.fields("Cost", [item.estimate] if item.estimate else [])
         screen.fields("Mind", _first(item.caveats, _LINES_ALONE))
-        screen.fields("Measure", [item.measure] if item.measure else [])
-        if item.settings:
+        if item.measure and item.measure not in said:
+            screen.field("Measure", item.measure)
+            said.add(item.measure)
+        if item.settings and item is not in_full:
+            screen.field("Apply", "The settings are in --html FILE and --json.")
+        elif item.settings:
             screen.field("Apply", "")
             screen.verbatim(item.settings.rstrip("\n").split("\n"))
     if left := advice[_ADVICE:]:
