@@ -8,6 +8,7 @@ from statistics import fmean
 import msgspec
 
 from yourturn.doctor.cards import Card
+from yourturn.doctor.holdings import Holdings
 from yourturn.doctor.snapshot import Snapshot
 
 FEWEST_SAMPLES = 3
@@ -97,7 +98,7 @@ class Use:
     def __init__(self, snapshot: Snapshot) -> None:
         self._of_node: dict[str | None, list[Card]] = defaultdict(list)
         self._of_pod: dict[tuple[str, str], list[Card]] = defaultdict(list)
-        for card in snapshot.cards:
+        for card in Holdings(snapshot).cards if snapshot.cards else []:
             self._of_node[card.node].append(card)
             for tenant in card.tenants:
                 if tenant.kind == "Pod":
