@@ -66,9 +66,9 @@ def merged(first: Patch, second: Patch) -> Patch:
 def _askers(pod: Pod, resource: str) -> Iterable[tuple[str, str, Patch]]:
     for key, containers in zip(_CONTAINERS, (pod.spec.containers, pod.spec.init_containers), strict=True):
         for container in containers:
-            if asks := container.resources:
-                if resource in (amounts := asks.limits | asks.requests):
-                    yield key, container.name, amounts
+            asks = container.resources
+            if asks and resource in (amounts := asks.limits | asks.requests):
+                yield key, container.name, amounts
 
 
 def _setting(key: str, name: str, amounts: Patch, sides: Iterable[str] = ("requests", "limits")) -> Patch:

@@ -1,4 +1,4 @@
-"""Work that kube-scheduler is not shown: gated, suspended, queued by Kueue, or meant for another scheduler."""
+"""Work that kube-scheduler is not shown: gated, suspended, queued by Kueue, or left to another scheduler."""
 
 from yourturn.doctor.kube.causes.commands import KUEUE_WORKLOAD
 from yourturn.doctor.kube.causes.edits import change
