@@ -60,6 +60,8 @@ FORMS = {
     "warnings in json": WARNING + as_json(NODE) + WARNING + as_json(*PODS) + WARNING,
     "warnings in yaml": WARNING + as_yaml(NODE) + WARNING + as_yaml(*PODS),
     "a prompt": "[me@box ~]$ kubectl get nodes,pods -A -o json\n" + as_json(*ALL),
+    "pasted": f"```json\n{as_json(*ALL)}```\n",
+    "after other JSON": '{"kind": 1}\n' + as_json(*ALL),
     "appended yaml": as_yaml(NODE) + as_yaml(*PODS),
     "yaml documents": "---\n# none\n---\n" + yaml.safe_dump_all(ALL),
     "kind first": "---\n".join(f"kind: {i['kind']}\n" + yaml.safe_dump(i).replace("kind:", "#") for i in ALL),
@@ -127,6 +129,9 @@ def test_a_long_yaml_list_loses_nothing_between_batches():
     ("content", "said"),
     [
         ("", "empty"),
+        (as_json(NODE | {"kind": "node"}), "spells it Node"),
+        ("| NVIDIA-SMI 590.48   Driver Version: 590.48 |\n", "nvidia-smi -q -x"),
+        (as_json(NODE).replace("✓", "").encode("cp1252"), "UTF-8"),
         ("NAME   READY   STATUS\nweb    1/1     Running\n", "kubectl get nodes,pods -A -o json"),
         (as_json(*ALL)[:-40], "cut short"),
         (as_yaml(*ALL).removesuffix("kind: List\n"), "cut short"),

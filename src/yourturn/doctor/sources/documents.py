@@ -4,6 +4,7 @@ A large cluster's dump is most of a gigabyte, so it stays UTF-8 bytes and each o
 """
 
 import re
+from contextlib import suppress
 
 import msgspec
 
@@ -17,7 +18,7 @@ _START = re.compile(
     re.MULTILINE,
 )
 _CHATTER = re.compile(
-    rb"\n(?:[Ww]arning:|WARNING|[Ee]rror(?::| from server)|No resources found|[IWE]\d{4} \d\d:|\$ )[^\n]*"
+    rb"\n(?:[Ww]arning:|WARNING|[Ee]rror(?::| from server)|No resources found|[IWE]\d{4} \d\d:|\$ |```)[^\n]*"
 )
 _BYTE = re.compile(r"\(byte (\d+)\)")
 
@@ -36,6 +37,7 @@ class Document(msgspec.Struct, rename="camel", gc=False):
         try:
             found = _OUTLINE.decode(raw)
         except msgspec.ValidationError:  # Not an object of Kubernetes.
+            _WHOLE.decode(raw)  # But JSON, with nothing after it.
             return Document()
         document = Document(items=found) if isinstance(found, list) else found
         document.raw = raw
@@ -52,6 +54,9 @@ def read_documents(text: Text) -> list[Document]:
     if not (start := _START.search(text)):
         return []
     try:
+        if start["json"]:
+            with suppress(msgspec.DecodeError):  # Usually it is one document, and one pass will do.
+                return [Document.of(msgspec.Raw(memoryview(text)[start.start() :]))]
         raws = _json(text, start.start()) if start["json"] else _yaml(text, start.start())
         return list(map(Document.of, raws))
     except RecursionError:

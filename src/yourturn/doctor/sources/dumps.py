@@ -6,7 +6,7 @@ import msgspec
 
 from yourturn.doctor.kube.cluster import Cluster
 from yourturn.doctor.sources.documents import Document, Text, read_documents
-from yourturn.doctor.sources.kinds import Kind, find_kind
+from yourturn.doctor.sources.kinds import Kind, find_kind, find_misspelt
 from yourturn.doctor.sources.objects import read_object
 from yourturn.types.errors import YourturnError
 
@@ -35,6 +35,8 @@ def _add(cluster: Cluster, document: Document, listed: Kind | None) -> None:
             setattr(cluster, kind.field, [])
         if item := read_object(document.raw, kind):
             getattr(cluster, kind.field).append(item)
+    elif meant := find_misspelt(name):
+        raise YourturnError(f"An object's kind is {name!r}. Kubernetes spells it {meant}.")
     elif name == "Status":
         said = msgspec.json.decode(document.raw).get("message")
         raise YourturnError(f"It holds a refusal from the API server, and no objects: {said}")

@@ -1,13 +1,15 @@
 """What `--from` and `--metrics` name. Each file is told by its content, and gives a part of a snapshot."""
 
+import codecs
 import gzip
 import io
 import json
 import re
 import sys
 import zlib
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import IO
 
 from yourturn.doctor.kube.cluster import Cluster
 from yourturn.doctor.snapshot import Gap, Snapshot
@@ -22,6 +24,7 @@ _HEAD_BYTES = 1 << 20
 # At the start of a line, since a dump may quote either in a ConfigMap or a command.
 _SMI = re.compile(rb"^(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<nvidia_smi_log", re.MULTILINE)
 _METRICS = re.compile(rb"^(# (HELP|TYPE) )?dcgm_\w+[ {]", re.MULTILINE | re.IGNORECASE)
+_SMI_TABLE = re.compile(rb"^(\| NVIDIA-SMI |=+NVSMI LOG=)", re.MULTILINE)
 _REFUSAL = re.compile(rb"^Error from server[^\n]*", re.MULTILINE)
 _EXPECTED = (
     "Give the output of `kubectl get nodes,pods -A -o json` (or yaml), of `nvidia-smi -q -x` or of "
@@ -61,27 +64,44 @@ def _read_file(path: Path) -> list[Snapshot]:
         return _read_text(text, short)
     except (OSError, EOFError, zlib.error) as error:
         raise YourturnError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+    except UnicodeError:
+        raise YourturnError(f"{name}: It is neither UTF-8 nor UTF-16. Save it as UTF-8.") from None
     except YourturnError as error:
         raise type(error)(f"{name}: {error}") from None
 
 
 def _as_utf8(file: io.BufferedReader | gzip.GzipFile) -> bytearray:
     """In pieces, so that a large file is never in memory twice."""
-    reader: IO[str] = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "replace")
+    encoding = json.detect_encoding(file.peek(4)[:4])
+    pieces: Iterable[bytes] = iter(partial(file.read, _HEAD_BYTES), b"")
+    if not encoding.startswith("utf-8"):
+        pieces = (piece.encode() for piece in codecs.iterdecode(pieces, encoding, "replace"))
     text = bytearray()
-    while piece := reader.read(_HEAD_BYTES):
-        text += piece.replace("\ufeff", "").encode()  # Files joined with `cat` have a mark each.
+    for piece in pieces:
+        text += piece.replace(b"\r", b"")
+    at = 0
+    while (at := text.find(codecs.BOM_UTF8, at)) >= 0:  # Files joined with `cat` have a mark each.
+        del text[at : at + len(codecs.BOM_UTF8)]
     return text
 
 
 def _read_text(text: Text, name: str) -> list[Snapshot]:
     head = text[:_HEAD_BYTES]
     if _SMI.search(head):
-        return [Snapshot(sources=[f"nvidia-smi output in {name}"], cards=smi.read_smi(text.decode()))]
+        return [
+            Snapshot(
+                sources=[f"nvidia-smi output in {name}"], cards=smi.read_smi(text.decode(errors="replace"))
+            )
+        ]
     if _METRICS.search(head):
         return [
-            Snapshot(sources=[f"dcgm-exporter metrics in {name}"], cards=dcgm.read_metrics(text.decode()))
+            Snapshot(
+                sources=[f"dcgm-exporter metrics in {name}"],
+                cards=dcgm.read_metrics(text.decode(errors="replace")),
+            )
         ]
+    if _SMI_TABLE.search(head):
+        raise _Foreign("It is nvidia-smi's text for people. Give the output of `nvidia-smi -q -x`.")
     documents = read_documents(text)
     parts = [read_saved(document) for document in documents if document.saved_format is not None]
     refusals = [line[0].decode(errors="replace") for line in _REFUSAL.finditer(head)]

@@ -1,5 +1,6 @@
 """The kinds of object that the doctor reads. The RBAC role lists the same ones."""
 
+import unicodedata
 from dataclasses import dataclass
 
 from yourturn.doctor.kube import owners, places
@@ -52,3 +53,9 @@ def find_kind(name: str, api_version: str) -> Kind | None:
     """The group counts too: Volcano has a Job of its own, and Longhorn a Node."""
     kind = _BY_NAME.get(name)
     return kind if kind and (not api_version or api_version.rpartition("/")[0] == kind.group) else None
+
+
+def find_misspelt(name: str) -> str | None:
+    """Unknown kinds are passed over, but a `pod` must not be."""
+    plain = unicodedata.normalize("NFKC", name).strip(" .").casefold()
+    return next((known for known in _BY_NAME if known != name and known.casefold() == plain), None)

@@ -4,6 +4,7 @@ a saved snapshot gives the same answer as its sources."""
 import re
 from typing import Any
 
+from yourturn.doctor.kube.causes.crashes import _OUT_OF_VRAM as OUT_OF_VRAM
 from yourturn.doctor.kube.owners import Controller, Event
 from yourturn.doctor.kube.places import DeviceClass, ResourceClaim, ResourceClaimTemplate
 from yourturn.doctor.kube.pods import Meta, Object, Pod
@@ -24,13 +25,6 @@ _EVENT_REASONS = {
     *("FailedScheduling", "FailedCreate", "FailedBinding", "ProvisioningFailed", "Preempted"),
     *("NotTriggerScaleUp", "TriggeredScaleUp", "UnexpectedAdmissionError", "FailedResourceClaimCreation"),
 }
-# A container's last words are its own log. Only the fact that its card was full is kept.
-_CARD_FULL = re.compile(
-    r"CUDA (error: )?out of memory|OutOfMemoryError|CUDA_ERROR_OUT_OF_MEMORY|cudaMalloc failed"
-    r"|Free memory on device [\w:() ./]{0,40} on startup is less than desired GPU memory utilization"
-    r"|No available memory for the cache blocks",
-    re.IGNORECASE,
-)
 
 
 def is_wanted(item: Object) -> bool:
@@ -45,7 +39,7 @@ def scrub(item: Object) -> None:
         for status in item.status.container_statuses + item.status.init_container_statuses:
             for state in filter(None, (status.state, status.last_state)):
                 for stop in filter(None, (state.waiting, state.terminated)):
-                    match = _CARD_FULL.search(stop.message)
+                    match = OUT_OF_VRAM.search(stop.message)  # The rest is the container's own log.
                     stop.message = match[0] if match else ""
     elif isinstance(item, ResourceClaim | ResourceClaimTemplate | DeviceClass):
         item.spec = _without_driver_data(item.spec)

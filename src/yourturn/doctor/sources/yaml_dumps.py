@@ -83,6 +83,8 @@ def _kubectl_list(text: bytes | bytearray, start: int, end: int) -> bytearray | 
 def _items(batch: bytes) -> Sequence[bytes | msgspec.Raw]:
     if not _ALIAS.search(batch):
         with suppress(msgspec.DecodeError):  # rapidyaml leaves control characters unescaped.
-            quoted = _NOT_A_NUMBER.sub(rb"\1'\2'", batch)
-            return msgspec.json.decode(ryml.emit_json(ryml.parse_in_arena(quoted)), type=list[msgspec.Raw])
+            emitted = ryml.emit_json(ryml.parse_in_arena(batch))
+            if '.inf"' in emitted or '.nan"' in emitted:
+                emitted = ryml.emit_json(ryml.parse_in_arena(_NOT_A_NUMBER.sub(rb"\1'\2'", batch)))
+            return msgspec.json.decode(emitted, type=list[msgspec.Raw])
     return list(map(_as_json, yaml.load(batch, _Loader)))
