@@ -62,8 +62,8 @@ class Holdings:
             names |= {node.partition(".")[0]: node for node in self.nodes}
             names |= {name: pod.spec.node_name for (_, name), pod in self.pods.items() if name in hosts}
             for card in cards:
-                if card.node in hosts:
-                    names |= {card.node: pod.spec.node_name for pod in map(self.pod, card.tenants) if pod}
+                if card.node in hosts and (pod := next(filter(None, map(self.pod, card.tenants)), None)):
+                    names[card.node] = pod.spec.node_name
         if len(self.nodes) == 1 and all(card.node is None for card in cards):
             [(name, gpus)] = self.nodes.items()
             if gpus.cards == sum(not card.mig for card in cards):
