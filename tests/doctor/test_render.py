@@ -108,7 +108,7 @@ def test_the_clusters_words_stay_text_in_a_terminal(shown, terminal, workloads):
 
 @pytest.mark.parametrize("workloads", [1, 4])
 def test_the_clusters_words_stay_text_in_the_page(workloads):
-    odd, plain = Page(report_saying(ODD, workloads)), Page(report_saying("plain", workloads))
+    odd, plain = Page(report_saying(ODD, workloads)), Page(report_saying("plain; words", workloads))
     assert odd.tags == plain.tags
     assert odd.text.count("<img src=x>\"'&amp; {{ 7 * 7 }}") == plain.text.count("plain")
     assert all(line.isprintable() for line in odd.text.split("\n"))
@@ -141,8 +141,8 @@ def test_workloads_that_differ_only_in_name_are_told_once(shown):
 def test_a_large_cluster_stays_short_and_shows_what_is_rare(shown, crowded):
     lines = shown(crowded).splitlines()
     assert lines[0] == "Many wait."
-    assert len(lines) < 70
-    for words in ("ml/rare", "492 more workloads", "fault", "7,992 more"):
+    assert len(lines) < 80
+    for words in ("ml/rare", "492 more workloads", "fault", "7,984 more"):
         assert any(words in line for line in lines)
 
 
@@ -157,6 +157,12 @@ def test_unknown_is_not_shown_as_zero(shown):
     assert shown(report).count("unknown") == 3
     assert "0%" not in shown(report)
     assert len(Page(report).of_class("track unknown")) == 6
+
+
+def test_one_sample_is_shown_as_such_and_left_out_of_the_mean(shown):
+    output = shown(Report(answer="One card.", devices=[card(node="n", samples=1, activity=[37])]))
+    assert "37% in one sample" in output
+    assert "activity 37%" not in output
 
 
 def test_a_card_is_drawn_as_allocation_memory_and_activity():

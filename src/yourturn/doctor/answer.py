@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from yourturn.doctor.activity import FEWEST_SAMPLES, IDLE_PERCENT
+from yourturn.doctor.activity import IDLE_PERCENT
 from yourturn.doctor.report import Advice, Cause, DeviceReport, Workload
 from yourturn.doctor.snapshot import Snapshot
 from yourturn.doctor.wording import CAUSES, listed
@@ -22,31 +22,31 @@ def answer(
     namespace: str | None = None,
 ) -> str:
     waiting = [workload for workload in workloads if workload.cause is not Cause.INPUT_BOTTLENECK]
-    wrong = _why_they_wait(waiting, devices) if waiting else _none_wait(snapshot, devices)
-    if namespace:
-        wrong = f"In the namespace {namespace}, {wrong[0].lower()}{wrong[1:]}"
+    where = f" in {namespace}" if namespace else ""
+    wrong = _why_they_wait(waiting, devices, where) if waiting else _none_wait(snapshot, devices, where)
     helps = [*_what_helps(waiting, advice), *_starved(len(workloads) - len(waiting))]
-    second = listed(helps)
+    second = "; ".join(helps)
     return f"{wrong}. {second[:1].upper()}{second[1:]}." if second else f"{wrong}."
 
 
-def _why_they_wait(waiting: list[Workload], devices: list[DeviceReport]) -> str:
-    opening = f"{counted(len(waiting), 'workload')} {'waits' if len(waiting) == 1 else 'wait'}"
-    idle = _idle(devices)
+def _why_they_wait(waiting: list[Workload], devices: list[DeviceReport], where: str) -> str:
+    opening = f"{counted(len(waiting), 'workload')}{where} {'waits' if len(waiting) == 1 else 'wait'}"
+    if idle := _idle(devices):
+        opening = f"{idle} while {opening}"
     counts = Counter(workload.cause for workload in waiting).most_common()
     if len(counts) == 1:
-        return f"{opening} {CAUSES[counts[0][0]].because}{f', while {idle}' if idle else ''}"
+        return f"{opening} {CAUSES[counts[0][0]].because}"
     named = counts if len(counts) <= _CAUSES_NAMED + 1 else counts[:_CAUSES_NAMED]
     parts = [f"{count:,} {CAUSES[cause].because}" for cause, count in named]
     if others := sum(count for _, count in counts[len(named) :]):
         parts.append(f"{others:,} for other reasons")
-    return f"{opening}{f' while {idle}' if idle else ''}: {listed(parts)}"
+    return f"{opening}: {listed(parts)}"
 
 
-def _none_wait(snapshot: Snapshot, devices: list[DeviceReport]) -> str:
+def _none_wait(snapshot: Snapshot, devices: list[DeviceReport], where: str) -> str:
     cluster, idle = snapshot.cluster, _idle(devices)
     if snapshot.queue or (cluster and cluster.pods is not None):
-        opening = "Nothing that could be seen waits for a GPU" if snapshot.gaps else "Nothing waits for a GPU"
+        opening = f"Nothing{' that could be seen' if snapshot.gaps else ''}{where} waits for a GPU"
         return f"{opening}, and {idle}" if idle else opening
     unseen = "no pods or queue could be seen, so what waits is unknown"
     if not devices:
@@ -57,7 +57,7 @@ def _none_wait(snapshot: Snapshot, devices: list[DeviceReport]) -> str:
 
 
 def _idle(devices: list[DeviceReport]) -> str | None:
-    means = [d.utilization for d in devices if d.utilization is not None and d.samples >= FEWEST_SAMPLES]
+    means = [device.utilization for device in devices if device.utilization is not None]
     idle = sum(mean < IDLE_PERCENT for mean in means)
     if not idle:
         return None

@@ -7,7 +7,7 @@ from yourturn.doctor.cards import Card, Inputs, Sample, Tenant
 from yourturn.doctor.example.cluster import NODES, NOW
 
 _STEP_S = 60
-_STEPS = 120
+_STEPS = 121
 
 _Habit = Callable[[int, Random], float]
 

@@ -25,7 +25,7 @@ def shares(devices: list[DeviceReport]) -> list[Share]:
         if device.memory_used_mib is not None and device.memory_total_mib
     ]
     used, total = sum(used for used, _ in memory), sum(total for _, total in memory)
-    busy = [d.utilization for d in devices if d.utilization is not None and d.samples > 1]
+    busy = [device.utilization for device in devices if device.utilization is not None]
     return [
         Share("Allocated", _percent(sum(held), len(held)), f"{sum(held):,} of {counted(len(held), 'card')}"),
         Share("Memory", _percent(used, total), f"{used / 1024:,.0f} of {total / 1024:,.0f} GiB"),
@@ -33,8 +33,9 @@ def shares(devices: list[DeviceReport]) -> list[Share]:
     ]
 
 
-def notable_first(devices: list[DeviceReport]) -> list[DeviceReport]:
-    return sorted(devices, key=lambda device: not device.findings)
+def in_order(devices: list[DeviceReport], room: int) -> list[DeviceReport]:
+    """Where there is not room for all, those with findings go first."""
+    return devices if len(devices) <= room else sorted(devices, key=lambda device: not device.findings)
 
 
 def show_place(device: DeviceReport) -> str:
@@ -56,9 +57,10 @@ def show_memory(device: DeviceReport) -> str:
 
 
 def show_activity(device: DeviceReport) -> str:
-    if device.utilization is None:
-        return UNKNOWN
-    return f"{device.utilization:.0f}%" + (" (1 sample)" if device.samples == 1 else "")
+    if device.utilization is not None:
+        return f"{device.utilization:.0f}%"
+    glimpses = [value for value in device.activity if value is not None]
+    return f"{glimpses[-1]:.0f}% in one sample" if glimpses else UNKNOWN
 
 
 def show_holder(holder: Holder) -> str:

@@ -27,8 +27,11 @@ class Group(NamedTuple):
 
     @property
     def name(self) -> str:
-        others = f" and {len(self.members) - 1:,} like it" if self.members[1:] else ""
-        return f"{self.first.kind} {full_name(self.first)}{others}"
+        return f"{self.first.kind} {full_name(self.first)}"
+
+    @property
+    def others(self) -> str:
+        return f"and {len(self.members) - 1:,} like it" if self.members[1:] else ""
 
     @property
     def facts(self) -> list[str]:

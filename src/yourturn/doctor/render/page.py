@@ -1,5 +1,6 @@
 """The report as one HTML file, which needs no network and runs no script."""
 
+import re
 from itertools import groupby
 
 import jinja2
@@ -30,9 +31,12 @@ def render_page(report: Report) -> str:
         figures=figures, counted=counted, full_name=full_name, sentence=sentence, bar=_bar, area=_area
     )
     groups, more_groups = leading(group_alike(report.workloads), _OPEN_GROUPS)
-    cards = report.devices if len(report.devices) <= _OPEN_CARDS else figures.notable_first(report.devices)
+    cards = figures.in_order(report.devices, _OPEN_CARDS)
+    headline, *lead = re.split(r"(?<=[.:;]) ", report.answer, maxsplit=1)
     return templates.get_template("page.html").render(
         report=report,
+        headline=headline,
+        lead="".join(lead),
         causes=tally(report.workloads),
         groups=groups,
         more_groups=more_groups,

@@ -8,7 +8,7 @@ from yourturn.doctor.wording import full_name, sentence
 from yourturn.types.units import counted
 
 _GROUPS = 8
-_CARDS = 8
+_CARDS = 16
 _ADVICE = 4
 _LINES = 3  # Of any list within an entry.
 _LINES_ALONE = 12  # The same, when there is only one entry.
@@ -51,7 +51,7 @@ def _workloads(screen: Screen, workloads: list[Workload]) -> None:
 
 def _group(screen: Screen, group: Group, *, alone: bool) -> None:
     workload, most = group.first, _LINES_ALONE if alone else _LINES
-    screen.heading(group.title, group.name, style="bold yellow")
+    screen.heading(group.title, f"{group.name} {group.others}".rstrip(), style="bold yellow")
     if group.facts:
         screen.say(", ".join(group.facts), indent=2, style="dim")
     screen.say(workload.message, indent=2)
@@ -74,7 +74,7 @@ def _cards(screen: Screen, devices: list[DeviceReport]) -> None:
     screen.heading(
         counted(len(devices), "card"), ", ".join(f"{s.title.lower()} {s.percent:.0f}%" for s in known)
     )
-    shown = figures.notable_first(devices)[:_CARDS]
+    shown = figures.in_order(devices, _CARDS)[:_CARDS]
     screen.table(
         ["CARD", "MODEL", "ALLOCATED", "MEMORY", "ACTIVITY", "FINDINGS"],
         [
