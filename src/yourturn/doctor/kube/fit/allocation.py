@@ -67,7 +67,8 @@ def can_allocate(requests: list[list[Option]], node: str, counters_left: Counts)
 
 def _too_few(requests: list[list[Option]], node: str) -> bool:
     """Counting settles most refusals, which are the longest searches."""
-    least, free = 0, set()
+    least = 0
+    free: set[Device] = set()
     for options in requests:
         offers = [option.on(node) for option in options]
         if all(len(supply.free) < wanted for supply, wanted in offers):

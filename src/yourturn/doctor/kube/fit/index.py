@@ -77,7 +77,7 @@ class Index:
         if selector is None:
             return set()
         needed = [_union([self._in_namespace[name] for name in namespaces if name in self._in_namespace])]
-        barred = []
+        barred: list[set[int]] = []
         for requirement in requirements(selector):
             values = self._labelled.get(requirement.key, {})
             named = requirement.values if requirement.operator in ("In", "NotIn") else values

@@ -52,8 +52,8 @@ class Neighbours:
             )
 
     def _check_affinity(self, pod: Pod, verdict: Verdict) -> None:
-        """A companion must match all of the terms. The first pod of a group that selects itself needs none."""
-        terms = _terms(pod, pod.spec.affinity and pod.spec.affinity.pod_affinity)
+        """A companion must match every term. The first pod of a group that selects itself needs none."""
+        terms = _terms(pod, pod.spec.affinity.pod_affinity if pod.spec.affinity else None)
         if not terms or not self._index.sees_pods or not all(self._can_judge(t, verdict) for t in terms):
             return
         homes = [self._domains_with(terms, term.topology_key) for term in terms]
@@ -109,7 +109,7 @@ class Neighbours:
 
 
 def _repulsions(pod: Pod) -> list[PodTerm]:
-    return _terms(pod, pod.spec.affinity and pod.spec.affinity.pod_anti_affinity)
+    return _terms(pod, pod.spec.affinity.pod_anti_affinity if pod.spec.affinity else None)
 
 
 def _terms(pod: Pod, affinity: PodAffinity | None) -> list[PodTerm]:
