@@ -37,7 +37,7 @@ def report_saying(text, workloads=1):
             fix=text,
             commands=[text],
             scheduler_says=text,
-            blockers=[Blocked(cause=Cause.TAINT, message=text)],
+            blockers=[Blocked(cause=Cause.TAINT, message=text, nodes=[text], count=1)],
             holders=[Holder(kind=text, namespace=text, name=text, node=text)],
         )
         for number in range(workloads)
@@ -110,7 +110,8 @@ def test_the_clusters_words_stay_text_in_a_terminal(shown, terminal, workloads):
 def test_the_clusters_words_stay_text_in_the_page(workloads):
     odd, plain = Page(report_saying(ODD, workloads)), Page(report_saying("plain; words", workloads))
     assert odd.tags == plain.tags
-    assert odd.text.count("<img src=x>\"'&amp; {{ 7 * 7 }}") == plain.text.count("plain")
+    for part in ("<img src=x>\"'&amp;", "{{ 7 * 7 }}"):
+        assert odd.text.count(part) == plain.text.count("plain")
     assert all(line.isprintable() for line in odd.text.split("\n"))
 
 

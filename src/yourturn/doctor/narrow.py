@@ -66,11 +66,14 @@ def narrow(report: Report, snapshot: Snapshot, wanted: str, namespace: str | Non
     matched = set(matches)
     workloads = [workload for workload in report.workloads if _name(workload) in matched]
     concerned = {name.path for name in matches} | holders_of(workloads)
+    nodes = {holder.node for workload in workloads for holder in workload.holders if holder.node}
     return replace(
         report,
         answer=_troubled(wanted, workloads) if workloads else _untroubled([things[name] for name in matches]),
         workloads=workloads,
-        devices=[device for device in report.devices if concerned.intersection(device.holders)],
+        devices=[
+            card for card in report.devices if card.node in nodes or concerned.intersection(card.holders)
+        ],
         advice=concerning(report.advice, concerned),
     )
 

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from yourturn.doctor.report import DeviceReport, Holder
+from yourturn.doctor.report import Blocked, DeviceReport, Holder
 from yourturn.doctor.wording import full_name
 from yourturn.types.units import counted
 
 UNKNOWN = "unknown"
+_NODES_NAMED = 3
 
 
 class Share(NamedTuple):
@@ -61,6 +62,12 @@ def show_activity(device: DeviceReport) -> str:
         return f"{device.utilization:.0f}%"
     glimpses = [value for value in device.activity if value is not None]
     return f"{glimpses[-1]:.0f}% in one sample" if glimpses else UNKNOWN
+
+
+def show_blocker(blocked: Blocked) -> str:
+    named = blocked.nodes[:_NODES_NAMED]
+    more = f" and {blocked.count - len(named):,} more" if blocked.count > len(named) else ""
+    return f"{', '.join(named)}{more}: {blocked.message}" if named else blocked.message
 
 
 def show_holder(holder: Holder) -> str:

@@ -56,7 +56,9 @@ def _group(screen: Screen, group: Group, *, alone: bool) -> None:
         screen.say(", ".join(group.facts), indent=2, style="dim")
     screen.say(workload.message, indent=2)
     if alone:
-        screen.fields("Blocked", _first([blocked.message for blocked in workload.blockers], most))
+        screen.fields(
+            "Blocked", _first([figures.show_blocker(blocked) for blocked in workload.blockers], most)
+        )
         screen.fields("Held by", _first([figures.show_holder(holder) for holder in workload.holders], most))
         screen.fields("Event", [workload.scheduler_says] if workload.scheduler_says else [])
     if others := [full_name(member) for member in group.members[1:]]:
