@@ -118,7 +118,7 @@ def refusals(kube):
 
 
 def counted_by_scheduler(message):
-    """Nodes by their first failing filter. None where a pre-filter ruled nodes out, with no reason by node."""
+    """Nodes by their first failing filter. None where a pre-filter ruled nodes out instead."""
     reasons = re.findall(r"[:,] (\d+) ([^,.]+(?:\.com/gpu)?)", message.partition("preemption:")[0])
     if not reasons or "satisfy plugin" in message:
         return None

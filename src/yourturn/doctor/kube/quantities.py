@@ -10,6 +10,7 @@ from yourturn.doctor.kube.pods import Amounts, Quantity
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {s: Fraction(1000) ** power for power, s in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
 _SUFFIXES: dict[str, Fraction | int] = {**_BINARY, **_DECIMAL}
+_LARGEST_FIRST = sorted((_BINARY | {"M": 10**6, "G": 10**9}).items(), key=lambda unit: -unit[1])
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)([A-Za-z]*)")
 
 
@@ -35,7 +36,7 @@ def format_amount(resource: str, count: int) -> str:
     if resource == "cpu":
         return f"{count}m" if count % 1000 else str(count // 1000)
     if count and (resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")):
-        for suffix, size in (*reversed(_BINARY.items()), ("G", 10**9), ("M", 10**6)):
+        for suffix, size in _LARGEST_FIRST:
             if count % size == 0:
                 return f"{count // size}{suffix}"
     return str(count)
