@@ -10,6 +10,7 @@ from yourturn.doctor.findings import watched
 from yourturn.doctor.holdings import Holdings
 from yourturn.doctor.kube.pods import Pod
 from yourturn.doctor.report import Cause, Workload
+from yourturn.doctor.wording import listed
 
 # These work when they are asked to, so their gaps are no fault.
 _ON_DEMAND = re.compile(
@@ -84,7 +85,7 @@ def _workload(kind: str, namespace: str | None, name: str, cards: list[Card], ho
         if (share := max(getattr(card.inputs, sign.field, None) or 0 for card in cards)) >= sign.least
     ]
     if signs:
-        culprits = " and ".join(dict.fromkeys(sign.culprit for sign, _ in signs))
+        culprits = listed(list(dict.fromkeys(sign.culprit for sign, _ in signs)))
         evidence = "; ".join(sign.evidence.format(f"{share:.0%}") for sign, share in signs)
         message += f"It seems to wait for {culprits}: {evidence}."
         fix = " ".join(dict.fromkeys(sign.fix for sign, _ in signs))
