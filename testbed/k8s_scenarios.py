@@ -48,6 +48,10 @@ _VOLUME = {
 }
 _BOUND_CLAIM = claim("data", volumeName="disk") | {"status": {"phase": "Bound"}}
 _BOUND_CLAIM["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+_DRIVER = "gpu.example.com"
+_POOL = {"name": "n", "generation": 1, "resourceSliceCount": 1}
+_SLICE = {"driver": _DRIVER, "nodeName": "n", "pool": _POOL, "devices": [{"name": "gpu-0"}]}
+_PAIR = {"deviceClassName": _DRIVER, "count": 2}
 _WEB = {"app": "web"}
 _SPREAD = {
     "maxSkew": 1,
@@ -145,6 +149,20 @@ CASES = {
             pod("model", labels={"app": "model"}, nodeName="n"),
             pod("waiter", 0, affinity=_near("podAffinity", "model")),
         ],
+    ),
+    "a DRA claim for more devices than a node has": Case(
+        "too_large",
+        ["needs 2 of gpu.example.com", "at most 1"],
+        [
+            node("n", 0),
+            thing("DeviceClass", _DRIVER, None, spec={}),
+            thing("ResourceSlice", "n", None, spec=_SLICE),
+            thing(
+                "ResourceClaim", "pair", spec={"devices": {"requests": [{"name": "gpus", "exactly": _PAIR}]}}
+            ),
+            pod("waiter", 0, resourceClaims=[{"name": "gpus", "resourceClaimName": "pair"}]),
+        ],
+        mended=False,
     ),
     "a cordon": Case("cordoned", ["Uncordon n"], [node("n", unschedulable=True), pod("waiter")]),
     "a mistyped label": Case(

@@ -20,6 +20,7 @@ FIELDS = {
     "ResourceQuota": "quotas",
     "PersistentVolumeClaim": "volumeClaims",
     "PersistentVolume": "volumes",
+    "DeviceClass": "deviceClasses",
     "Workload": "kueueWorkloads",
 }
 SHARED_T4 = node("n", 4, "Tesla-T4-SHARED", {f"{GPU}.count": "1", f"{GPU}.replicas": "4"})
@@ -125,6 +126,25 @@ def test_only_a_holder_measured_idle_is_to_be_stopped(samples, cause, use, stops
 def test_waiting_helps_if_the_holder_ends(kind, helps):
     holder = owned(pod("holder", nodeName="n"), kind, "owner")
     assert diagnose(node("n"), holder, pod("waiter"))["waiter"].waiting_helps is helps
+
+
+def test_the_holder_of_a_dra_device_is_named():
+    *cluster, wish, waiter = copy.deepcopy(CASES["a DRA claim for more devices than a node has"].objects)
+    wish["spec"]["devices"]["requests"][0]["exactly"]["count"] = 1
+    device = {"request": "gpus", "driver": "gpu.example.com", "pool": "n", "device": "gpu-0"}
+    status = {"allocation": {"devices": {"results": [device]}}, "reservedFor": [{"name": "holder"}]}
+    taken = thing("ResourceClaim", "taken", spec=wish["spec"], status=status)
+    found = diagnose(*cluster, wish, taken, pod("holder", 0, nodeName="n"), waiter)["waiter"]
+    assert (found.cause, [(h.name, h.gpus) for h in found.holders]) == (
+        "exclusive_allocation",
+        [("holder", 1)],
+    )
+
+
+def test_an_operators_pod_gets_words_and_no_command():
+    waiter = owned(pod("waiter", nodeSelector={"pool": "a"}), "PyTorchJob", "train")
+    found = diagnose(node("n"), waiter)["waiter"]
+    assert (found.commands, found.fix.endswith("Make the change in PyTorchJob/train.")) == ([], True)
 
 
 def test_an_init_container_does_not_add_to_the_request():

@@ -5,6 +5,7 @@ import re
 from yourturn.doctor import activity
 from yourturn.doctor.cards import Card
 from yourturn.doctor.kube.causes.edits import resized
+from yourturn.doctor.kube.causes.family import parent
 from yourturn.doctor.kube.causes.scene import Scene, gpu_wish
 from yourturn.doctor.kube.causes.verdict import Verdict, show_mib, some
 from yourturn.doctor.kube.pods import Pod, Stop
@@ -66,7 +67,8 @@ def _rejected(pod: Pod, resource: str) -> Verdict:
     message = f"The kubelet of {node} turned it away: {said or pod.status.reason}"
     if pod.status.reason.startswith("OutOf"):
         cause = Cause.EXCLUSIVE_ALLOCATION if resource in pod.status.reason else Cause.OTHER_RESOURCE
-        return Verdict(cause, message, "Make it again without nodeName, so that the scheduler finds it room.")
+        fix = "Make it again without nodeName, so that the scheduler finds it room."
+        return Verdict(cause, message, fix, spec={} if parent(pod) else {"nodeName": None})
     cause = Cause.UNHEALTHY_DEVICE if re.search("healthy|devices unavailable", said) else Cause.UNKNOWN
     return Verdict(
         cause, message, f"Check the device plugin and the XID errors of {node}, then make it again."

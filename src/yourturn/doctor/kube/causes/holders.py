@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain, islice
 
 from yourturn.doctor.kube.causes.edits import change
 from yourturn.doctor.kube.causes.family import Ref, parent
-from yourturn.doctor.kube.causes.scene import Holding, Scene, show_gpus
+from yourturn.doctor.kube.causes.scene import Holding, Scene, Tenancy, show_gpus
 from yourturn.doctor.kube.causes.verdict import Verdict, show_mib, some
 from yourturn.doctor.kube.fit.blockers import Blocker, Short, ShortOfDevices
 from yourturn.doctor.kube.pods import Pod
 from yourturn.doctor.report import Cause, Change
 
-BUSY_PERCENT = 60
 MOST_HOLDERS = 10
 _MOST_MOVES = 3
 
@@ -19,10 +19,17 @@ _MOST_MOVES = 3
 def held(scene: Scene, short: Short, full: dict[str, list[Blocker]], free: int) -> Verdict:
     """`full` are the nodes that would serve if empty, nearest first. `free` counts too small ones too."""
     resource, wanted, node = short.resource, short.wanted, next(iter(full))
-    lacks = {name: wanted - s.free for name, found in full.items() for s in _shorts(found, resource)}
-    holdings = [holding for name in lacks for holding in scene.holdings(name, resource)]
-    idle = [holding for holding in holdings if holding.idle]
-    shown = (idle[:MOST_HOLDERS] + [h for h in holdings[: 2 * MOST_HOLDERS] if not h.idle])[:MOST_HOLDERS]
+    lacks = {
+        name: wanted - blocker.free
+        for name, blockers in full.items()
+        for blocker in blockers
+        if isinstance(blocker, Short) and blocker.resource == resource
+    }
+    tenancies = {name: scene.tenancy(name, resource) for name in lacks}
+    count = sum(len(tenancy.holdings) for tenancy in tenancies.values())
+    idle = (holding for tenancy in tenancies.values() for holding in tenancy.idle)
+    rest = (holding for tenancy in tenancies.values() for holding in tenancy.holdings if not holding.idle)
+    shown = list(islice(chain(idle, rest), MOST_HOLDERS))
     needs = f"Needs {show_gpus(wanted, resource)}"
     if free >= wanted:
         cause = Cause.FRAGMENTATION
@@ -30,19 +37,20 @@ def held(scene: Scene, short: Short, full: dict[str, list[Blocker]], free: int) 
             f"{needs} on one node. {free} are free, and the largest block is {wanted - min(lacks.values())}."
         )
     else:
-        busy = holdings and all((holding.holder.utilization or 0) >= BUSY_PERCENT for holding in holdings)
+        busy = count and all(tenancy.busy for tenancy in tenancies.values())
         cause = Cause.AT_CAPACITY if busy else Cause.EXCLUSIVE_ALLOCATION
         message = f"{needs}, and {free or 'none'} {'are' if free > 1 else 'is'} free on the nodes open to it."
-    if holdings:
-        more = f" and {len(holdings) - 2:,} more" if len(holdings) > 2 else ""
+    if shown:
+        more = f" and {count - 2:,} more" if count > 2 else ""
         message += f" Held by {(', ' if more else ' and ').join(map(_describe, shown[:2]))}{more}."
     if short.promised:
         message += f" {node} keeps {short.promised} for a pod that is preempting there."
     verdict = Verdict(cause, message, holders=[holding.holder for holding in shown])
-    verdict.waiting_helps = _waiting_helps(scene, lacks, resource)
+    verdict.waiting_helps = _waiting_helps(tenancies, lacks)
     alone = {name: lack for name, lack in lacks.items() if len(full[name]) == 1}
     if not (
-        _release(scene, verdict, alone, idle) or (free >= wanted and _move(scene, verdict, alone, resource))
+        _release(scene, verdict, alone, resource)
+        or (free >= wanted and _move(scene, verdict, alone, resource))
     ):
         verdict.fix = {
             True: "Wait for a holder to end.",
@@ -92,10 +100,6 @@ def _results(status: dict[str, dict[str, dict[str, list[object]]]]) -> list[obje
     return status.get("allocation", {}).get("devices", {}).get("results", [])
 
 
-def _shorts(blockers: list[Blocker], resource: str) -> list[Short]:
-    return [blocker for blocker in blockers if isinstance(blocker, Short) and blocker.resource == resource]
-
-
 def _describe(holding: Holding) -> str:
     holder = holding.holder
     facts = [f"has {holder.gpus}"]
@@ -107,15 +111,10 @@ def _describe(holding: Holding) -> str:
     return f"{holding.name} ({', '.join(facts)})"
 
 
-def _waiting_helps(scene: Scene, lacks: dict[str, int], resource: str) -> bool | None:
-    answer: bool | None = False
-    for node, lack in lacks.items():
-        holdings = scene.holdings(node, resource)
-        if sum(h.holder.gpus for h in holdings if h.ends) >= lack:
-            return True
-        if answer is False and sum(h.holder.gpus for h in holdings if h.ends is not False) >= lack:
-            answer = None
-    return answer
+def _waiting_helps(tenancies: dict[str, Tenancy], lacks: dict[str, int]) -> bool | None:
+    if any(tenancies[node].ending >= lack for node, lack in lacks.items()):
+        return True
+    return None if any(tenancies[node].maybe_ending >= lack for node, lack in lacks.items()) else False
 
 
 def _fewest(holdings: Iterable[Holding], lack: int) -> list[Holding]:
@@ -127,13 +126,10 @@ def _fewest(holdings: Iterable[Holding], lack: int) -> list[Holding]:
     return chosen if lack <= 0 else []
 
 
-def _release(scene: Scene, verdict: Verdict, lacks: dict[str, int], idle: list[Holding]) -> bool:
+def _release(scene: Scene, verdict: Verdict, lacks: dict[str, int], resource: str) -> bool:
     """Stopping somebody's pod is suggested only where it was measured to be idle."""
-    by_node: dict[str, list[Holding]] = {}
-    for holding in idle:
-        by_node.setdefault(holding.pod.spec.node_name, []).append(holding)
-    for node, found in by_node.items():
-        if node in lacks and (chosen := _fewest(found, lacks[node])):
+    for node, lack in lacks.items():
+        if (idle := scene.tenancy(node, resource).idle) and (chosen := _fewest(idle, lack)):
             names = some(holding.name for holding in chosen)
             verdict.fix = f"Ask the owner to stop {names}, idle while watched, or share the card."
             steps = [step for holding in chosen if (step := _stop(scene, holding))]

@@ -1,7 +1,16 @@
 """Why a pod that the scheduler has seen finds no node."""
 
 from yourturn.doctor.kube.causes import devices
-from yourturn.doctor.kube.causes.distance import FENCED, HELD, NO_GPU, TOO_SMALL, Survey, survey, weigh
+from yourturn.doctor.kube.causes.distance import (
+    FENCED,
+    HELD,
+    NO_GPU,
+    TOO_SMALL,
+    UNSELECTED,
+    Survey,
+    survey,
+    weigh,
+)
 from yourturn.doctor.kube.causes.edits import resized
 from yourturn.doctor.kube.causes.holders import held, held_by_claims, preempting
 from yourturn.doctor.kube.causes.rollouts import rollout_on_nodes
@@ -51,6 +60,10 @@ def _nothing_found(scene: Scene, pod: Pod, fits: list[str], unknown: list[str]) 
     return Verdict(Cause.UNKNOWN, message, "If that lasts, check that kube-scheduler is running.", True)
 
 
+def _mistyped(blocker: Blocker) -> bool:
+    return isinstance(blocker, WrongLabel) and blocker.wanted.lower() in (blocker.found or "").lower()
+
+
 class _Search:
     def __init__(self, scene: Scene, pod: Pod, nodes: dict[str, list[Blocker]], found: Survey) -> None:
         self._scene, self._pod, self._nodes, self._found = scene, pod, nodes, found
@@ -68,14 +81,12 @@ class _Search:
     def _nearest(self, names: list[str]) -> str:
         """Of those about as near, one whose label a mistyped selector meant comes first."""
         distances = self._found.distances
-        band = min(distances[name] for name in names) // FENCED
-
-        def rank(name: str) -> tuple[float, int, int]:
-            wrong = (b for b in self._nodes[name] if isinstance(b, WrongLabel))
-            meant = sum(b.wanted.lower() in (b.found or "").lower() for b in wrong)
-            return -meant, distances[name], -self._free(name)
-
-        return min((name for name in names if distances[name] // FENCED == band), key=rank)
+        least = min(map(distances.__getitem__, names))
+        if least >= UNSELECTED:
+            near = (name for name in names if distances[name] // FENCED == least // FENCED)
+            names = [name for name in near if any(map(_mistyped, self._nodes[name]))] or names
+            least = min(map(distances.__getitem__, names))
+        return max((name for name in names if distances[name] == least), key=self._free)
 
     def _free(self, node: str) -> int:
         return self._scene.placement.free(node).get(self._resource or "", 0)

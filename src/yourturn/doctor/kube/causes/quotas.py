@@ -1,6 +1,7 @@
 """Whether a ResourceQuota refuses one more pod."""
 
 from collections import Counter
+from itertools import islice
 
 from yourturn.doctor.kube.causes.edits import change
 from yourturn.doctor.kube.causes.family import Ref
@@ -26,10 +27,10 @@ def over_quota(scene: Scene, namespace: str, pod: Pod) -> list[Verdict]:
             if (needed := charges.get(key, 0)) and used + needed > hard:
                 verdicts.append(_exceeded(quota, key, resource, needed, used, hard))
     if verdicts and (gpu := gpu_wish(pod)[0]):
-        users = [other for other in scene.gpu_pods[namespace] if gpu_wish(other)[0] == gpu]
-        verdicts[0].holders = [
-            scene.holding(other, gpu_wish(other)[1]).holder for other in users[:MOST_HOLDERS]
-        ]
+        users = islice(
+            (other for other in scene.gpu_pods[namespace] if gpu_wish(other)[0] == gpu), MOST_HOLDERS
+        )
+        verdicts[0].holders = [scene.holding(other, gpu_wish(other)[1]).holder for other in users]
     return verdicts
 
 

@@ -16,6 +16,7 @@ from yourturn.doctor.kube.requests import effective_requests, holds_resources
 from yourturn.doctor.report import Holder
 from yourturn.types.units import counted
 
+BUSY_PERCENT = 60
 _SERVICES = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
 
 
@@ -32,6 +33,17 @@ class Holding:
         return f"{self.holder.namespace}/{self.holder.name}"
 
 
+@dataclass(frozen=True, slots=True)
+class Tenancy:
+    """Who has one resource of one node, summed up once for all the pods that wait for it."""
+
+    holdings: list[Holding]
+    idle: list[Holding]
+    busy: bool
+    ending: int
+    maybe_ending: int
+
+
 class Scene:
     def __init__(self, cluster: Cluster, use: Use) -> None:
         self.cluster = cluster
@@ -40,7 +52,7 @@ class Scene:
         self.placement = Placement(cluster)
         self.gpus = {name: gpus for name, node in self.placement.nodes.items() if (gpus := node_gpus(node))}
         self.schedulers = {pod.spec.scheduler_name for pod in cluster.pods or [] if pod.spec.node_name}
-        self.holdings = cache(self._holdings)
+        self.tenancy = cache(self._tenancy)
         self._homes: dict[Ref, list[str]] = {}
 
     @cached_property
@@ -76,9 +88,19 @@ class Scene:
             self._homes[ref] = self.placement.verdict(replace(pod, spec=replace(pod.spec, node_name=""))).fits
         return self._homes[ref]
 
-    def _holdings(self, node: str, resource: str) -> list[Holding]:
+    def holdings(self, node: str, resource: str) -> list[Holding]:
+        return self.tenancy(node, resource).holdings
+
+    def _tenancy(self, node: str, resource: str) -> Tenancy:
         counts = ((pod, effective_requests(pod).get(resource, 0)) for pod in self.placement.pods_on(node))
-        return [self.holding(pod, count) for pod, count in counts if count]
+        found = [self.holding(pod, count) for pod, count in counts if count]
+        return Tenancy(
+            holdings=found,
+            idle=[holding for holding in found if holding.idle],
+            busy=all((holding.holder.utilization or 0) >= BUSY_PERCENT for holding in found),
+            ending=sum(holding.holder.gpus for holding in found if holding.ends),
+            maybe_ending=sum(holding.holder.gpus for holding in found if holding.ends is not False),
+        )
 
 
 def gpu_wish(pod: Pod) -> tuple[str | None, int]:

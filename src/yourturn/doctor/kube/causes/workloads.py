@@ -95,6 +95,11 @@ def _workload(
     causes = [verdict.cause for verdict in verdicts] + [blocked.cause for blocked in found.blockers]
     changes = changes_for(scene.family, ref, pod, verdicts)
     owner = scene.family.owner(pod) if ref.kind == "Pod" else None
+    fix = " Then: ".join(verdict.fix for verdict in verdicts if verdict.fix)
+    if any(change.action == "replace" and change.kind == "Job" for change in changes):
+        fix += " A Job's template is fixed, so it is made again, which stops any pods that it has."
+    elif owner and not changes and any(verdict.spec for verdict in verdicts):
+        fix += f" Make the change in {owner}."
     return Workload(
         kind=ref.kind,
         namespace=ref.namespace,
@@ -102,7 +107,7 @@ def _workload(
         cause=causes[0],
         causes=list(dict.fromkeys(causes)),
         message=" Also: ".join(verdict.message for verdict in verdicts),
-        fix=" Then: ".join(verdict.fix for verdict in verdicts if verdict.fix) or None,
+        fix=fix or None,
         owner=str(owner) if owner else None,
         gpus=gpus,
         resource=resource,
