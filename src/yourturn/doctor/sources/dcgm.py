@@ -82,8 +82,8 @@ class _Scrapes:
         self._seen: dict[Track, set[tuple[str, str]]] = defaultdict(set)
 
     def read(self, text: str, at: float | None = None) -> None:
-        for number, raw in enumerate(text.split("\n"), 1):
-            line = raw.strip("\ufeff \t\r")
+        for number, raw in enumerate(text.splitlines(), 1):
+            line = raw.strip("\ufeff \t")
             if line.startswith("# TYPE"):
                 self._header(line)
             elif line[:5].upper() == "DCGM_":
