@@ -84,7 +84,7 @@ def shown(capsys, monkeypatch):
 @pytest.fixture(scope="module")
 def crowded():
     common = [workload(f"job-{n}", message=f"It lacks {n} things.") for n in range(499)]
-    cards = [card(node=f"node-{n // 8}", index=str(n % 8)) for n in range(7999)]
+    cards = [card(node=f"node-{n // 8}", index=str(n % 8), activity=[9]) for n in range(7999)]
     return Report(
         answer="Many wait.",
         workloads=[*common, workload("rare", Cause.VOLUME)],
@@ -145,6 +145,11 @@ def test_a_large_cluster_stays_short_and_shows_what_is_rare(shown, crowded):
     assert len(lines) < 80
     for words in ("ml/rare", "492 more workloads", "fault", "7,984 more"):
         assert any(words in line for line in lines)
+
+
+def test_no_cause_is_left_out_of_the_terminal(shown):
+    output = shown(Report(answer="All wait.", workloads=[workload(cause.value, cause) for cause in Cause]))
+    assert all(f"ml/{cause}" in output for cause in Cause)
 
 
 def test_the_page_leaves_nothing_out(crowded):

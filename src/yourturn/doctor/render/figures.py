@@ -19,6 +19,8 @@ class Share(NamedTuple):
 
 
 def shares(devices: list[DeviceReport]) -> list[Share]:
+    # A card that is cut into instances is counted through them.
+    devices = [device for device in devices if all(finding.code != "mig" for finding in device.findings)]
     held = [device.allocated for device in devices if device.allocated is not None]
     memory = [
         (device.memory_used_mib, device.memory_total_mib)

@@ -57,13 +57,13 @@ def group_alike(workloads: list[Workload]) -> list[Group]:
 
 
 def leading(groups: list[Group], count: int) -> tuple[list[Group], list[Group]]:
-    """`count` groups to show and the rest. Every cause gets a turn before any has a second."""
+    """The groups to show, and the rest: one of every cause, then more in turns up to `count`."""
     seen: Counter[Cause] = Counter()
     turns = []
     for place, group in enumerate(groups):
         turns.append((seen[group.first.cause], -len(group.members), place))
         seen[group.first.cause] += 1
-    chosen = {place for *_, place in sorted(turns)[:count]}
+    chosen = {place for *_, place in sorted(turns)[: max(count, len(seen))]}
     return (
         [group for place, group in enumerate(groups) if place in chosen],
         [group for place, group in enumerate(groups) if place not in chosen],

@@ -10,6 +10,7 @@ from yourturn.types.units import counted
 _GROUPS = 8
 _CARDS = 16
 _ADVICE = 4
+_SETTINGS_LINES = 24
 _LINES = 3  # Of any list within an entry.
 _LINES_ALONE = 12  # The same, when there is only one entry.
 _EVERYTHING = "--html FILE and --json have them all"
@@ -34,7 +35,7 @@ def print_report(report: Report) -> None:
 def _workloads(screen: Screen, workloads: list[Workload]) -> None:
     groups = group_alike(workloads)
     shown, rest = leading(groups, _GROUPS)
-    if rest:
+    if len(groups) > _GROUPS:
         screen.heading("Causes")
         screen.table(["WORKLOADS", "CAUSE"], [[f"{count:,}", title] for title, count in tally(workloads)])
     for group in shown:
@@ -76,7 +77,8 @@ def _cards(screen: Screen, devices: list[DeviceReport]) -> None:
     screen.heading(
         counted(len(devices), "card"), ", ".join(f"{s.title.lower()} {s.percent:.0f}%" for s in known)
     )
-    shown = figures.in_order(devices, _CARDS)[:_CARDS]
+    telling = devices if len(devices) <= _CARDS else [d for d in devices if d.findings or d.activity]
+    shown = figures.in_order(telling, _CARDS)[:_CARDS] or devices[:_LINES]
     screen.table(
         ["CARD", "MODEL", "ALLOCATED", "MEMORY", "ACTIVITY", "FINDINGS"],
         [
@@ -97,7 +99,9 @@ def _cards(screen: Screen, devices: list[DeviceReport]) -> None:
 
 def _advice(screen: Screen, advice: list[Advice]) -> None:
     said: set[str] = set()
-    in_full = next((item for item in advice if item.settings), None)
+    in_full = next(
+        (item for item in advice if item.settings and item.settings.count("\n") < _SETTINGS_LINES), None
+    )
     for item in advice[:_ADVICE]:
         screen.heading("Advice", item.title, style="bold cyan")
         screen.say(item.message, indent=2)
