@@ -209,3 +209,11 @@ def test_a_saved_snapshot_has_no_secrets_and_reads_back_the_same(read):
 )
 def test_vllms_reservation_is_read_from_its_command(launch, share):
     assert reserved_share(launch) == share
+
+
+def test_measurements_are_told_from_objects_that_quote_them(read):
+    metrics = 'DCGM_FI_DEV_FB_USED{gpu="0",UUID="GPU-a"} 5\n'
+    xml = '<?xml version="1.0" ?>\n<nvidia_smi_log><gpu id="0"><uuid>GPU-b</uuid></gpu></nvidia_smi_log>\n'
+    assert [card.id for card in read(metrics).cards + read(xml.encode("utf-16")).cards] == ["GPU-a", "GPU-b"]
+    quoting = f"kind: ConfigMap\ndata:\n  rule: |\n    {metrics}---\n{as_yaml(*ALL)}"
+    assert read(quoting) == read(as_json(*ALL))

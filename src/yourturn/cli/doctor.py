@@ -60,7 +60,6 @@ def doctor(
     """Find out why work waits while GPUs look idle, and what to do about it. Changes nothing."""
     from yourturn.doctor.diagnose import diagnose
     from yourturn.doctor.example import load
-    from yourturn.doctor.one_namespace import in_namespace
     from yourturn.doctor.sources.gather import Wanted, gather
     from yourturn.doctor.sources.saved import saved_form
 
@@ -89,10 +88,7 @@ def doctor(
         snapshot = load() if example else gather(wanted)
         if save:
             _write("save", save, saved_form(snapshot))
-        if namespace and not workload:
-            report = in_namespace(diagnose(snapshot), snapshot, namespace)
-        else:
-            report = diagnose(snapshot, f"{namespace}/{workload}" if namespace else workload)
+        report = diagnose(snapshot, workload, namespace)
     finally:
         gc.enable()
     if html:

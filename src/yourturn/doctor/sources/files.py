@@ -22,8 +22,9 @@ from yourturn.types.errors import YourturnError
 _SUFFIXES = {".json", ".yaml", ".yml", ".xml", ".prom", ".txt", ".gz"}
 _HEAD_BYTES = 1 << 20
 # At the start of a line, since a dump may quote either in a ConfigMap or a command.
-_SMI = re.compile(rb"^(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<nvidia_smi_log", re.MULTILINE)
-_METRICS = re.compile(rb"^(# (HELP|TYPE) )?dcgm_\w+[ {]", re.MULTILINE | re.IGNORECASE)
+_MEASURED = re.compile(
+    rb"^(<\?xml|<!DOCTYPE nvidia|<nvidia_smi_log|(# (HELP|TYPE) )?dcgm_\w+[ {])", re.MULTILINE | re.IGNORECASE
+)
 _SMI_TABLE = re.compile(rb"^(\| NVIDIA-SMI |=+NVSMI LOG=)", re.MULTILINE)
 _REFUSAL = re.compile(rb"^Error from server[^\n]*", re.MULTILINE)
 _EXPECTED = (
@@ -87,19 +88,8 @@ def _as_utf8(file: io.BufferedReader | gzip.GzipFile) -> bytearray:
 
 def _read_text(text: Text, name: str) -> list[Snapshot]:
     head = text[:_HEAD_BYTES]
-    if _SMI.search(head):
-        return [
-            Snapshot(
-                sources=[f"nvidia-smi output in {name}"], cards=smi.read_smi(text.decode(errors="replace"))
-            )
-        ]
-    if _METRICS.search(head):
-        return [
-            Snapshot(
-                sources=[f"dcgm-exporter metrics in {name}"],
-                cards=dcgm.read_metrics(text.decode(errors="replace")),
-            )
-        ]
+    if _MEASURED.search(head):
+        return _read_cards(text, name)
     if _SMI_TABLE.search(head):
         raise _Foreign("It is nvidia-smi's text for people. Give the output of `nvidia-smi -q -x`.")
     documents = read_documents(text)
@@ -117,3 +107,12 @@ def _read_text(text: Text, name: str) -> list[Snapshot]:
     raise _Foreign(
         f"{'It has nothing that the doctor reads' if head.strip() else 'It is empty'}. {_EXPECTED}"
     )
+
+
+def _read_cards(raw: Text, name: str) -> list[Snapshot]:
+    text = raw.decode(errors="replace")
+    if smi.is_smi(text):
+        return [Snapshot(sources=[f"nvidia-smi output in {name}"], cards=smi.read_smi(text))]
+    if dcgm.is_metrics(text):
+        return [Snapshot(sources=[f"dcgm-exporter metrics in {name}"], cards=dcgm.read_metrics(text))]
+    raise _Foreign(f"It is XML, but not nvidia-smi's. {_EXPECTED}")
