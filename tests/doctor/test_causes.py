@@ -5,8 +5,20 @@ import shlex
 import msgspec
 import pytest
 
-from testbed.k8s_objects import GPU, GPU_TAINT, container, controller, job, mounting, node, pod, quota, thing
-from testbed.k8s_scenarios import BUSY, CASES, PREEMPTOR, STAGES
+from testbed.k8s_objects import (
+    GPU,
+    GPU_TAINT,
+    HOST,
+    container,
+    controller,
+    job,
+    mounting,
+    node,
+    pod,
+    quota,
+    thing,
+)
+from testbed.k8s_scenarios import BUSY, CASES, PREEMPTOR, REQUIRED, STAGES
 from yourturn.doctor.cards import Card, Sample, Tenant
 from yourturn.doctor.kube.causes import waiting_workloads
 from yourturn.doctor.kube.causes.commands import command
@@ -145,6 +157,14 @@ def test_an_operators_pod_gets_words_and_no_command():
     waiter = owned(pod("waiter", nodeSelector={"pool": "a"}), "PyTorchJob", "train")
     found = diagnose(node("n"), waiter)["waiter"]
     assert (found.commands, found.fix.endswith("Make the change in PyTorchJob/train.")) == ([], True)
+
+
+def test_only_the_failing_affinity_term_is_dropped():
+    *cluster, waiter = copy.deepcopy(CASES["anti-affinity"].objects)
+    harmless = {"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "db"}}}
+    waiter["spec"]["affinity"]["podAntiAffinity"][REQUIRED].append(harmless)
+    (change,) = diagnose(*cluster, waiter)["waiter"].changes
+    assert change.patch == {"spec": {"affinity": {"podAntiAffinity": {REQUIRED: [harmless]}}}}
 
 
 def test_an_init_container_does_not_add_to_the_request():

@@ -71,7 +71,10 @@ def run(kube, tmp_path):
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_the_cause_is_right_and_its_commands_get_the_pod_scheduled(kube, run, case):
-    kube.create(*case.objects)
+    for item in case.objects:
+        kube.create(item)
+        if item["kind"] == "PersistentVolume":  # A claim that the controller sees first is marked Lost.
+            kube.until(lambda: kube.items("PersistentVolume")[0]["status"]["phase"] == "Available")
     if case.objects[-1]["kind"] == "Pod" and case.cause not in ("gated", "other_scheduler"):
         kube.until(lambda: refused(kube, "waiter"))
     (found,) = diagnose(kube)

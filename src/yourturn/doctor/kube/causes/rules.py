@@ -9,9 +9,9 @@ from yourturn.doctor.kube.causes.verdict import Patch, Verdict, some
 from yourturn.doctor.kube.causes.volumes import unusable_volume, volume_elsewhere
 from yourturn.doctor.kube.fit import blockers as b
 from yourturn.doctor.kube.places import Taint
-from yourturn.doctor.kube.pods import NodeTerm, Pod, PodTerm, Requirement, Toleration
+from yourturn.doctor.kube.pods import LabelSelector, NodeTerm, Pod, PodTerm, Requirement, Toleration
 from yourturn.doctor.kube.quantities import format_amount
-from yourturn.doctor.kube.selectors import format_taint, unmet
+from yourturn.doctor.kube.selectors import format_taint, requirements, unmet
 from yourturn.doctor.report import Cause
 from yourturn.types.units import show_size
 
@@ -120,9 +120,17 @@ def _widened(scene: Scene, pod: Pod, node: str) -> Patch:
     return {"affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": wider}}}}
 
 
-def _without(pod: Pod, kind: str, term: PodTerm) -> Patch:
+def _without(pod: Pod, kind: str, failed: PodTerm) -> Patch:
+    """`failed` has its namespaces and label keys filled in, so it is more than the term as written."""
+    needs = requirements(failed.label_selector or LabelSelector())
+
+    def is_failed(term: PodTerm) -> bool:
+        written = requirements(term.label_selector or LabelSelector())
+        return term.topology_key == failed.topology_key and written == needs[: len(written)]
+
     terms = msgspec.to_builtins(pod.spec.affinity)[kind][_REQUIRED]
-    return {"affinity": {kind: {_REQUIRED: [t for t in terms if t != msgspec.to_builtins(term)]}}}
+    kept = [term for term in terms if not is_failed(msgspec.convert(term, PodTerm))]
+    return {"affinity": {kind: {_REQUIRED: kept}}}
 
 
 def _other_resource(scene: Scene, pod: Pod, node: str, short: b.Short) -> Verdict:
