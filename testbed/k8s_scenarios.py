@@ -43,7 +43,6 @@ _VOLUME = {
     "capacity": {"storage": "1Gi"},
     "accessModes": ["ReadWriteOnce"],
     "csi": {"driver": "example.com", "volumeHandle": "disk"},
-    "claimRef": {"namespace": "default", "name": "data"},
     "nodeAffinity": {"required": _in(ZONE, "zone-a")},
 }
 _BOUND_CLAIM = claim("data", volumeName="disk") | {"status": {"phase": "Bound"}}
