@@ -115,6 +115,31 @@ def test_affinity_is_not_judged_without_the_pods_or_namespaces_that_it_reads():
     assert judge(spec, namespaces=namespaces).fits == []
 
 
+def test_a_nominated_pod_keeps_its_room_only_while_it_is_queued():
+    spec = {"containers": [asks({"cpu": 3})]}
+
+    def fits(**more):
+        nominee = named("nominee", spec=spec | more, status={"nominatedNodeName": "n"})
+        return judge(spec, pods=[nominee], resourceClaims=[]).fits
+
+    assert fits() == []
+    assert fits(priority=-1) == fits(resourceClaims=[{"resourceClaimName": "missing"}]) == ["n"]
+
+
+def test_a_nominated_pod_repels_only_where_the_scheduler_runs_the_affinity_filter():
+    def shunning(selector):
+        term = {"topologyKey": "zone", "labelSelector": selector}
+        return {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}
+
+    zoned = node() | {"metadata": {"name": "n", "labels": {"zone": "a"}}}
+    kinds = {
+        "nodes": [zoned],
+        "pods": [named("nominee", spec=shunning({}), status={"nominatedNodeName": "n"})],
+    }
+    assert judge({}, **kinds).fits == ["n"]
+    assert judge(shunning({"matchLabels": {"no": "pod"}}), **kinds).fits == []
+
+
 def test_beta_shapes_are_read_and_the_holders_named():
     devices = [
         {"name": name, "basic": {"capacity": {"memory": {"value": f"{name}Gi"}}}} for name in ("24", "80")

@@ -23,7 +23,7 @@ from yourturn.doctor.kube.pods import Pod
 from yourturn.doctor.sources.live import read_cluster
 
 FIRST_SEED = int(os.environ.get("FIT_SEED", "0"))
-CLUSTERS, PODS_EACH = 6, 50
+CLUSTERS, PODS_EACH = 4, 75
 SCHEDULER = "witness"
 # In the scheduler's order, with its words for each.
 FILTERS = {

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from yourturn.doctor.kube.cluster import Cluster
-from yourturn.doctor.kube.places import Node
+from yourturn.doctor.kube.places import Node, ResourceClaim
 from yourturn.doctor.kube.pods import LabelSelector, NodeSelector, NodeTerm, Object, Pod, Requirement
 from yourturn.doctor.kube.requests import holds_resources, is_finished
 from yourturn.doctor.kube.selectors import labels_read_by, requirements, selects_node
@@ -43,10 +43,11 @@ class Index:
         self.nodes = by_name(cluster.nodes) or {}
         self.bound = [p for p in cluster.pods or () if holds_resources(p) and p.spec.node_name in self.nodes]
         self.pods_on: dict[str, list[Pod]] = {name: [] for name in self.nodes}
+        claims = by_key(cluster.resource_claims)
         self._nominated = [
             pod
             for pod in cluster.pods or ()
-            if pod.status.nominated_node_name in self.nodes and not (pod.spec.node_name or is_finished(pod))
+            if pod.status.nominated_node_name in self.nodes and _is_queued(pod, claims)
         ]
         # Sets of places in `bound`.
         self._in_namespace: dict[str, set[int]] = defaultdict(set)
@@ -136,6 +137,13 @@ class Index:
                 return {name for value in only.values for name in self.domains(only.key).get(value, ())}
         groups = self.alike(labels_read_by(selector))
         return {name for node, names in groups if selects_node(selector, node) for name in names}
+
+
+def _is_queued(pod: Pod, claims: dict[tuple[str, str], ResourceClaim] | None) -> bool:
+    """A nomination holds only for a pod in the scheduler's queue, so not with a gate or a missing claim."""
+    named = (c.resource_claim_name for c in pod.spec.resource_claims + pod.status.resource_claim_statuses)
+    lacks_claim = claims is not None and any(n and (namespace_of(pod), n) not in claims for n in named)
+    return not (pod.spec.node_name or is_finished(pod) or pod.spec.scheduling_gates or lacks_claim)
 
 
 def _union(sets: list[set[int]]) -> set[int]:

@@ -36,11 +36,20 @@ class Neighbours:
         repulsions = [term for term in _repulsions(pod) if self._can_judge(term, verdict)]
         for term in repulsions:
             verdict.block(self._repel(term, self._domains_with([term], term.topology_key), theirs=False))
-        for label in (None, *pod.metadata.labels.items()):
-            for term, owners in self._guards.get(label, ()):
-                if self._matches(term, pod, verdict):
-                    verdict.block(self._repel(term, self._by_domain(owners, term.topology_key), theirs=True))
-        # A nominated pod counts only against the very node that it was promised.
+        guarded = [
+            found
+            for label in (None, *pod.metadata.labels.items())
+            for term, owners in self._guards.get(label, ())
+            if self._matches(term, pod, verdict)
+            for found in self._repel(term, self._by_domain(owners, term.topology_key), theirs=True)
+        ]
+        verdict.block(guarded)
+        # Otherwise the scheduler skips this filter, and with it the terms of nominated pods.
+        if guarded or repulsions or _attractions(pod):
+            self._check_nominated(pod, repulsions, verdict)
+
+    def _check_nominated(self, pod: Pod, repulsions: list[PodTerm], verdict: Verdict) -> None:
+        """A nominated pod counts only against the very node that it was promised."""
         for other in self._index.nominated_before(pod):
             node = other.status.nominated_node_name
             clashes = [Repelled(t, other, False) for t in repulsions if self._matches(t, other, verdict)]
@@ -53,7 +62,7 @@ class Neighbours:
 
     def _check_affinity(self, pod: Pod, verdict: Verdict) -> None:
         """A companion must match every term. The first pod of a group that selects itself needs none."""
-        terms = _terms(pod, pod.spec.affinity.pod_affinity if pod.spec.affinity else None)
+        terms = _attractions(pod)
         if not terms or not self._index.sees_pods or not all(self._can_judge(t, verdict) for t in terms):
             return
         homes = [self._domains_with(terms, term.topology_key) for term in terms]
@@ -106,6 +115,10 @@ class Neighbours:
             return True
         verdict.cannot_tell("which pods an affinity term selects, as namespaces could not be seen")
         return False
+
+
+def _attractions(pod: Pod) -> list[PodTerm]:
+    return _terms(pod, pod.spec.affinity.pod_affinity if pod.spec.affinity else None)
 
 
 def _repulsions(pod: Pod) -> list[PodTerm]:
