@@ -62,7 +62,7 @@ def plugin_config(item):
 def test_workloads_that_are_busy_by_turns_share_and_those_busy_at_once_do_not():
     shared = advice(card("a", DAY, 9), card("b", NIGHT, 4))["time_slicing"]
     assert (shared.frees_cards, shared.groups) == (1, [["ml/a", "ml/b"]])
-    assert "13.0 GiB of 15.0 GiB" in shared.message
+    assert "13 GiB of 15 GiB" in shared.message
     assert "An estimate" in shared.estimate and "p95 latency would be about 1x" in shared.estimate
     assert "yourturn overlap" in shared.measure
     assert not advice(card("a", DAY), card("b", DAY))

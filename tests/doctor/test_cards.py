@@ -97,14 +97,14 @@ def test_entities_stay_text_and_arguments_are_dropped():
 @pytest.mark.parametrize(("model", "code"), [("NVIDIA GB10", "unified_memory"), ("X", "unknown_memory")])
 def test_memory_that_is_not_given(model, code):
     [report] = device_reports(Snapshot(cards=read_smi(smi(model=model, total="[N/A]", used="N/A"))))
-    assert (report.memory_total_mib, report.utilization, codes(report)) == (None, None, [code])
+    assert (report.memory_total_mib, report.trusted_utilization, codes(report)) == (None, None, [code])
 
 
 def test_sources_join_and_a_lone_card_is_its_lone_pods():
     cards = merge_cards(read_smi(smi() * 3) + read_metrics(scrape('pod=""', XID_ERRORS=79)))
     [report] = device_reports(Snapshot(cards=cards, cluster=read_objects(CLUSTER % 1)))
     assert (report.node, report.holders) == ("n1", ["ml/p"])
-    assert codes(report) == ["xid", "allocated_idle", "memory_held"]
+    assert codes(report) == ["xid", "allocated_idle"]
 
 
 def test_memory_used_beside_the_allocations():

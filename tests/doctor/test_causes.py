@@ -271,7 +271,7 @@ def test_labels_tell_cards_from_replicas_and_slices():
         gpus = node_gpus(msgspec.convert(item, Node))
         return gpus and (gpus.model, gpus.cards, gpus.sharing, gpus.replicas, gpus.mig)
 
-    assert read(SHARED_T4) == ("Tesla-T4", 1, "time-slicing", 4, "none")
+    assert read(SHARED_T4) == ("Tesla T4", 1, "time-slicing", 4, "none")
     assert read(node("n", 7, "A100-SXM4-40GB-MIG-1g.5gb")) == ("A100-SXM4-40GB", 7, "none", 1, "single")
     assert read(node("n", 0, None, offers={GPU: "0"})) is None
     assert [is_gpu(f"nvidia.com/{name}") for name in ("gpu.shared", "mig-1g.5gb", "gpumem")] == [

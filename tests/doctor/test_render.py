@@ -3,6 +3,7 @@ import re
 import sys
 from html.parser import HTMLParser
 
+import msgspec
 import pytest
 
 from yourturn.doctor.render.groups import group_alike
@@ -166,7 +167,12 @@ def test_unknown_is_not_shown_as_zero(shown):
 
 
 def test_one_sample_is_shown_as_such_and_left_out_of_the_mean(shown):
-    output = shown(Report(answer="One card.", devices=[card(node="n", samples=1, activity=[37])]))
+    output = shown(
+        Report(
+            answer="One card.",
+            devices=[msgspec.structs.replace(card(node="n", samples=1, activity=[37]), utilization=37)],
+        )
+    )
     assert "37% in one sample" in output
     assert "activity 37%" not in output
 

@@ -57,7 +57,7 @@ def _none_wait(snapshot: Snapshot, devices: list[DeviceReport], where: str) -> s
 
 
 def _idle(devices: list[DeviceReport]) -> str | None:
-    means = [device.utilization for device in devices if device.utilization is not None]
+    means = [mean for device in devices if (mean := device.trusted_utilization) is not None]
     idle = sum(mean < IDLE_PERCENT for mean in means)
     if not idle:
         return None

@@ -30,7 +30,8 @@ def device_reports(snapshot: Snapshot) -> list[DeviceReport]:
     measured = {card.node for card in holdings.cards}
     for node, gpus in holdings.nodes.items():
         if node not in measured:
-            reports += _from_node(node, gpus, holdings.grants(node) if holdings.sees_pods else None)
+            grants = holdings.grants(node) if holdings.sees_pods else None
+            reports += _from_node(node, gpus, grants, by_claim=holdings.serves_claims(node))
     return reports
 
 
@@ -53,7 +54,7 @@ def _allocated(card: Card, holdings: Holdings, holders_are_named: bool) -> bool 
 
 
 def _measured(card: Card, allocated: bool | None, holdings: Holdings) -> DeviceReport:
-    found, mean = findings(card, allocated), activity.mean(card)
+    found, readings = findings(card, allocated), activity.readings(card)
     if starves(card, holdings):
         found.append(Finding("starved", f"It keeps jumping between idle and busy, in {watched(card)}."))
     model = card.model or "GPU"
@@ -65,11 +66,11 @@ def _measured(card: Card, allocated: bool | None, holdings: Holdings) -> DeviceR
         memory_used_mib=activity.memory_used(card),
         memory_peak_mib=activity.peak(card),
         memory_total_mib=card.memory_total_mib,
-        utilization=None if mean is None else round(mean, 1),
+        utilization=round(fmean(readings), 1) if readings else None,
         findings=found,
         allocated=allocated,
         holders=holders(card),
-        samples=len(activity.readings(card)),
+        samples=len(readings),
         activity=_thinned([sample.utilization for sample in card.samples]),
     )
 
@@ -82,7 +83,9 @@ def _thinned(values: list[float | None]) -> list[float | None]:
     return [round(fmean(part), 1) if part else None for part in known]
 
 
-def _from_node(node: str, gpus: NodeGpus, grants: list[Grant] | None) -> Iterator[DeviceReport]:
+def _from_node(
+    node: str, gpus: NodeGpus, grants: list[Grant] | None, *, by_claim: bool
+) -> Iterator[DeviceReport]:
     """The objects say how many cards each pod holds but not which, so these have no index."""
     model = gpus.model or "GPU"
 
@@ -99,7 +102,7 @@ def _from_node(node: str, gpus: NodeGpus, grants: list[Grant] | None) -> Iterato
 
     if not gpus.capacity:
         for number in range(min(gpus.cards or 1, _MOST_CARDS)):
-            (report := blank("gpu", number)).findings = [_NOT_OFFERED]
+            (report := blank("gpu", number)).findings = [] if by_claim else [_NOT_OFFERED]
             yield report
     for resource, capacity in gpus.capacity.items():
         count = min(max(1, capacity // gpus.replicas), _MOST_CARDS)

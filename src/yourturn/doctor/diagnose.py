@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from yourturn.doctor import activity
 from yourturn.doctor.advice import advise
 from yourturn.doctor.answer import answer
 from yourturn.doctor.devices import device_reports, starved_workloads
+from yourturn.doctor.holdings import Holdings
 from yourturn.doctor.kube.causes import waiting_workloads
 from yourturn.doctor.narrow import concerning, holders_of, names_in, narrow
 from yourturn.doctor.own_queue import waiting_jobs
@@ -20,7 +23,8 @@ def diagnose(snapshot: Snapshot, only: str | None = None, namespace: str | None 
     workloads = [*waiting_workloads(snapshot), *waiting_jobs(snapshot), *starved_workloads(snapshot)]
     workloads.sort(key=lambda workload: (RANK[workload.cause], -(workload.waited_s or 0)))
     devices = device_reports(snapshot)
-    advice = advise(snapshot, workloads)  # Every namespace competes for the same cards.
+    matched = replace(snapshot, cards=Holdings(snapshot).cards)
+    advice = advise(matched, workloads)  # Every namespace competes for the same cards.
     if namespace:
         workloads = [workload for workload in workloads if workload.namespace == namespace]
         advice = concerning(advice, names_in(snapshot, namespace) | holders_of(workloads))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from yourturn.doctor import activity
 from yourturn.doctor.cards import Card
 from yourturn.doctor.report import Finding
-from yourturn.types.units import show_duration, show_size
+from yourturn.doctor.wording import size
+from yourturn.types.units import show_duration
 
 _HELD_MIB = 512  # Below this is a display, or MIG's own bookkeeping.
 _PROGRAMS_XIDS = {13, 31, 43, 45, 68, 109}  # The device plugin ignores these too.
@@ -64,13 +65,14 @@ def _use(card: Card, allocated: bool | None) -> Iterator[Finding]:
     holds = held >= _HELD_MIB and not (only_desktop and not desktop)
     by = f" by {', '.join(holders(card)[:3])}" if holders(card) else ""
     if idle and allocated:
-        yield Finding("allocated_idle", f"It is held{by}, and was {mean:.0f}% busy in {watched(card)}.")
-    if idle and holds:
+        memory = f", with {size(held)} in use" if holds else ""
         yield Finding(
-            "memory_held", f"{show_size(held << 20)} is held{by} with next to no activity in {watched(card)}."
+            "allocated_idle", f"It is held{by}{memory}, and was {mean:.0f}% busy in {watched(card)}."
         )
+    elif idle and holds:
+        yield Finding("memory_held", f"{size(held)} is held{by} with next to no activity in {watched(card)}.")
     # An empty card can read as fully busy, so activity with no memory in use is not use.
     works = mean is not None and not idle and not only_desktop and activity.peak(card) != 0
     if allocated is False and (holds or works):
-        what = f"has {show_size(held << 20)} in use" if holds else f"was {mean:.0f}% busy"
+        what = f"has {size(held)} in use" if holds else f"was {mean:.0f}% busy"
         yield Finding("used_unallocated", f"Nothing is allocated on it, yet it {what}{by}.")

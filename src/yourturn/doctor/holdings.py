@@ -35,6 +35,8 @@ class Holdings:
         self._bound: dict[str | None, list[Pod]] = defaultdict(list)
         for pod in filter(holds_resources, self.pods.values()):
             self._bound[pod.spec.node_name].append(pod)
+        slices = (each.spec for each in cluster.resource_slices or [])
+        self._with_dra = {str(spec.get("nodeName")) for spec in slices if "gpu" in str(spec.get("driver"))}
         self._grants: dict[str | None, list[Grant]] = {}
         by_node: dict[str | None, list[Card]] = defaultdict(list)
         names = self._node_names(snapshot.cards)
@@ -54,6 +56,10 @@ class Holdings:
                 grant for grant in grants if grant.amounts or grant.pod.spec.resource_claims
             ]
         return self._grants[node]
+
+    def serves_claims(self, node: str) -> bool:
+        """Whether a DRA driver offers its cards, which then need no device plugin."""
+        return node in self._with_dra or any(not grant.amounts for grant in self.grants(node))
 
     def _node_names(self, cards: list[Card]) -> dict[str | None, str]:
         """An exporter may give its own pod's name for the node's, and nvidia-smi gives none."""

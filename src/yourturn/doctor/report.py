@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from yourturn.doctor.activity import FEWEST_SAMPLES
 from yourturn.doctor.snapshot import Gap
 
 
@@ -91,7 +92,7 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 class DeviceReport(msgspec.Struct, kw_only=True):
-    """One card. `utilization` is the mean of its `samples`; `activity` is their course, thinned."""
+    """One card. `utilization` is the mean of its `samples`, however few; `activity` is their course."""
 
     name: str
     memory_used_mib: int | None
@@ -106,6 +107,11 @@ class DeviceReport(msgspec.Struct, kw_only=True):
     memory_peak_mib: int | None = None
     samples: int = 0
     activity: list[float | None] = []
+
+    @property
+    def trusted_utilization(self) -> float | None:
+        """None from too few samples to judge by."""
+        return self.utilization if self.samples >= FEWEST_SAMPLES else None
 
 
 class Advice(msgspec.Struct, kw_only=True):

@@ -44,5 +44,14 @@ def sentence(text: str) -> str:
     return text if not text or text.endswith((".", "?", "!")) else f"{text}."
 
 
+def continued(text: str) -> str:
+    """A sentence, as it reads after other words."""
+    return text[:1].lower() + text[1:] if text[1:2].islower() else text
+
+
+def size(mib: float) -> str:
+    return f"{mib / 1024:,.1f}".removesuffix(".0") + " GiB" if mib >= 1024 else f"{mib:,.0f} MiB"
+
+
 def listed(parts: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

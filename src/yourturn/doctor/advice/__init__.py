@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from yourturn.doctor.advice import buying, holding, waiting, words
+from yourturn.doctor.advice import buying, holding, waiting
 from yourturn.doctor.advice.pools import Fleet, Pool
 from yourturn.doctor.advice.sharing import ways_to_share
 from yourturn.doctor.advice.timeline import aligned
 from yourturn.doctor.report import Advice, Cause, Workload
 from yourturn.doctor.snapshot import Snapshot
+from yourturn.doctor.wording import full_name
 
 
 def advise(snapshot: Snapshot, workloads: list[Workload]) -> list[Advice]:
@@ -19,9 +20,7 @@ def advise(snapshot: Snapshot, workloads: list[Workload]) -> list[Advice]:
             for pool in waiting.pools_of(fleet, workload):
                 shut_out[pool].append(workload)
     # One that starves will fill its card once it is mended, and one short of memory has not shown its peak.
-    troubled = {
-        words.name_of(w) for w in workloads if w.cause in (Cause.INPUT_BOTTLENECK, Cause.VRAM_OCCUPIED)
-    }
+    troubled = {full_name(w) for w in workloads if w.cause in (Cause.INPUT_BOTTLENECK, Cause.VRAM_OCCUPIED)}
     by_pool = {pool: found for pool in fleet.pools if (found := _for(fleet, pool, shut_out[pool], troubled))}
     ranked = sorted(by_pool.values(), key=lambda found: -max(item.frees_cards or 0 for item in found))
     advice = [

@@ -13,6 +13,7 @@ from yourturn.doctor.advice.waiting import pools_of
 from yourturn.doctor.cards import Sample
 from yourturn.doctor.kube.gpus import mig_profile
 from yourturn.doctor.report import Advice, Cause, Workload
+from yourturn.doctor.wording import full_name
 from yourturn.types.units import counted, show_duration
 
 _BUSY_PERCENT = 50
@@ -21,7 +22,7 @@ _SHORTAGES = (Cause.AT_CAPACITY, Cause.EXCLUSIVE_ALLOCATION)
 
 def more_cards(fleet: Fleet, workloads: list[Workload], improvable: set[Pool]) -> list[Advice]:
     """`improvable` are the pools for which there is other advice."""
-    starved = {words.name_of(w) for w in workloads if w.cause is Cause.INPUT_BOTTLENECK}
+    starved = {full_name(w) for w in workloads if w.cause is Cause.INPUT_BOTTLENECK}
     waiting: dict[tuple[Pool, ...], list[Workload]] = defaultdict(list)
     for workload in workloads:
         if workload.cause is Cause.AT_CAPACITY and workload.gpus:
@@ -65,7 +66,7 @@ def _not_yet(pool: Pool, waiting: list[Workload], doubt: str) -> Advice:
         kind="not_proven",
         title=f"The evidence does not yet call for more {pool.name}",
         message=f"Work waits for these cards, but {doubt}.",
-        workloads=list(map(words.name_of, waiting)),
+        workloads=list(map(full_name, waiting)),
     )
 
 
@@ -85,7 +86,7 @@ def _buy(fleet: Fleet, pool: Pool, waiting: list[Workload]) -> Advice:
         f"None is idle, unhealthy or starved of input, and sharing would free none. With {count:,} more, "
         f"the {counted(len(waiting), 'waiting workload')} could start now."
         + (f" At least {largest} must be in one node." if largest > 1 else ""),
-        workloads=list(map(words.name_of, waiting)),
+        workloads=list(map(full_name, waiting)),
         buy_cards=count,
         caveats=["That is the queue at one moment. If it empties by itself each day, waiting costs less."],
     )
@@ -121,7 +122,7 @@ def what_to_collect(fleet: Fleet, workloads: list[Workload]) -> Advice | None:
         title="Collect activity before deciding",
         message="Whether these cards could be shared, or are too few, depends on their use over time, which "
         f"was not seen{' for all of them' if watched else ''}. {how} Cover a busy day at least.",
-        workloads=list(map(words.name_of, short)),
+        workloads=list(map(full_name, short)),
     )
 
 

@@ -19,8 +19,9 @@ def taking_turns(groups: list[Group]) -> str:
         return "No estimate of the p95 and p99 cost: none of them was busy while it was watched."
     among = f" on the {_MOST_GROUPS} busiest cards" if len(groups) > _MOST_GROUPS else ""
     return (
-        f"{_LABEL}: the workload that suffers most{among} meets a busy neighbour in {cost.overlap:.0%} of "
-        f"its work. Its p95 latency would be about {cost.p95:g}x, and its p99 {cost.p99:g}x, of that alone."
+        f"{_LABEL}: even on a card with time to spare, requests that coincide take turns. The workload that "
+        f"suffers most{among} meets a busy neighbour in {cost.overlap:.0%} of its work, so its p95 latency "
+        f"would be about {cost.p95:g}x, and its p99 {cost.p99:g}x, of that alone."
     )
 
 

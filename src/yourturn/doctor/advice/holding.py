@@ -7,6 +7,7 @@ from yourturn.doctor.advice import estimates, settings, words
 from yourturn.doctor.advice.packing import best_groups, freed
 from yourturn.doctor.advice.pools import HEADROOM, Load, Pool
 from yourturn.doctor.report import Advice
+from yourturn.doctor.wording import size
 from yourturn.types.units import counted, show_duration
 
 VLLM_PART = 0.4  # Two of these fit on a card, with headroom.
@@ -21,15 +22,16 @@ def release(pool: Pool) -> Advice | None:
     names = list(dict.fromkeys(load.name for load in idle))
     span_s = min(activity.span_s(load.card) or 0 for load in idle)
     watched = f"the {show_duration(span_s)} watched" if span_s else "any sample"
+    ask = "Ask their owners to stop them." if names[1:] else "Ask its owner to stop it."
     how = (
-        "Ask their owners to stop them, cull idle notebooks, and scale idle servers to zero."
+        "To keep it from recurring, cull idle notebooks and scale idle servers to zero."
         if pool.kubernetes
-        else "Ask their owners to stop them. Of work started with `yourturn run`, jobs.idle_timeout ends it."
+        else "jobs.idle_timeout ends idle work that was started with `yourturn run`."
     )
     return Advice(
         kind="release",
-        title=f"Take back {counted(len(idle), 'idle card')} of {pool.name}",
-        message=f"{words.some(names)} did no work in {watched}. {how}",
+        title=f"Take back {pool.count(len(idle), 'idle')}",
+        message=f"{words.some(names)} did no work in {watched}. {ask} {how}",
         workloads=names,
         frees_cards=len(idle),
         settings=None if pool.kubernetes else settings.idle_timeout(),
@@ -68,7 +70,7 @@ def lower_vllm(names: list[str], total_mib: int, part: float) -> Advice:
         title="Lower vLLM's memory reservation before sharing its card",
         message=f"vLLM takes its part of a card at start, 90% or so unless told, however little it is used. "
         f"That leaves no room to share for {words.some(names)}. With --gpu-memory-utilization {part:g} "
-        f"it takes {words.size(part * total_mib)}.",
+        f"it takes {size(part * total_mib)}.",
         workloads=names,
         settings=f"vllm serve MODEL --gpu-memory-utilization {part:g}\n",
         caveats=[

@@ -8,6 +8,7 @@ from yourturn.doctor.cards import Card, Tenant
 from yourturn.doctor.kube.gpus import NVIDIA, NodeGpus, node_gpus
 from yourturn.doctor.kube.pods import Pod
 from yourturn.doctor.snapshot import Snapshot
+from yourturn.types.units import counted
 
 HEADROOM = 1.1  # Samples miss short peaks.
 
@@ -44,6 +45,11 @@ class Pool:
     @property
     def name(self) -> str:
         return (self.model or "GPU") + (f" on {self.host}" if self.host else "")
+
+    def count(self, cards: int, quality: str = "") -> str:
+        """Like `2 idle Tesla T4 cards`."""
+        noun = " ".join(filter(None, [quality, self.model, "card"]))
+        return counted(cards, noun) + (f" on {self.host}" if self.host else "")
 
     @property
     def room_mib(self) -> int:

@@ -10,6 +10,7 @@ from yourturn.doctor.advice.packing import CROWDED_PERCENT, MOST_CLASHES, Group,
 from yourturn.doctor.advice.pools import Fleet, Load, Pool
 from yourturn.doctor.kube.gpus import SHARED
 from yourturn.doctor.report import Advice
+from yourturn.doctor.wording import size
 from yourturn.types.names import printable
 from yourturn.types.units import counted, show_duration
 
@@ -50,7 +51,7 @@ def _mps(fleet: Fleet, pool: Pool, groups: list[Group]) -> Advice | None:
     advice = Advice(
         kind="mps",
         title=f"Or use MPS on {pool.name}, which caps each workload",
-        message=f"The same workloads run side by side, each held to {words.size(each_mib)} and 1/{replicas} "
+        message=f"The same workloads run side by side, each held to {size(each_mib)} and 1/{replicas} "
         "of the compute. Each one's peak fits in that.",
         workloads=_names(groups),
         frees_cards=freed(groups),
@@ -79,7 +80,7 @@ def _mig(fleet: Fleet, pool: Pool, loads: list[Load]) -> Advice | None:
         kind="mig",
         title=f"Or cut {pool.name} into MIG instances, which isolates each workload",
         message=f"{sum(map(len, groups)):,} workloads fit in {profile.name}, {profile.per_card} to a card: "
-        f"it has {words.size(profile.usable_mib)} usable, and the largest needs {words.size(largest)}. "
+        f"it has {size(profile.usable_mib)} usable, and the largest needs {size(largest)}. "
         f"They must ask for nvidia.com/mig-{profile.name}.",
         workloads=_names(groups),
         frees_cards=freed(groups),
@@ -107,10 +108,11 @@ def _together(kind: str, pool: Pool, groups: list[Group], method: str) -> Advice
     watched = show_duration(span_s) if span_s else counted(len(loads[0].readings), "sample")
     return Advice(
         kind=kind,
-        title=f"Free {counted(freed(groups), 'card')} of {pool.name} with {method}",
+        title=f"Free {pool.count(freed(groups))} with {method}",
         message=f"{len(loads):,} workloads that hold a card each could share {len(groups):,}: {cards}. Their "
-        f"combined peak memory{reserved} is at most {words.size(fullest)} of {words.size(pool.room_mib)}, "
-        f"and they crowd a card at most {MOST_CLASHES:.0%} of the time.",
+        f"combined peak memory{reserved} is at most {size(fullest)} of {size(pool.room_mib)}, "
+        f"and together they need over {CROWDED_PERCENT}% of its compute at most {MOST_CLASHES:.0%} of "
+        "the time.",
         workloads=_names(groups),
         groups=[[load.name for load in group] for group in groups],
         frees_cards=freed(groups),
@@ -146,8 +148,11 @@ def _nodes(pool: Pool, groups: list[Group]) -> tuple[list[str], list[str]]:
             chosen.append(node)
             room += cards[node]
     notes = []
-    if spare := max(0, room - len(groups)):
-        notes.append(f"The setting covers whole nodes, so it also splits {counted(spare, 'other card')}.")
+    if room > len(groups):
+        notes.append(
+            f"The setting covers whole nodes, so it splits {room:,} cards where these need {len(groups):,}. "
+            "A card that it frees there is offered in parts too."
+        )
     if displaced := sum(others[node] for node in chosen):
         fits = len(pool.loads) - len(sharers) <= len(pool.cards) - room
         notes.append(

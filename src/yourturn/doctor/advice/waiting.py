@@ -9,6 +9,7 @@ from yourturn.doctor.advice.pools import HEADROOM, Fleet, Load, Pool
 from yourturn.doctor.cards import Card
 from yourturn.doctor.kube.gpus import NVIDIA, SHARED
 from yourturn.doctor.report import Advice, Cause, Workload
+from yourturn.doctor.wording import full_name, size
 from yourturn.types.units import counted
 
 _LEAST_ROOM = 0.25  # Of a card, to be worth offering to work of unknown size.
@@ -48,8 +49,8 @@ def make_room(fleet: Fleet, pool: Pool, waiting: list[Workload]) -> Advice | Non
     fitting = [w for w in waiting if (fleet.reserves(w.namespace, w.name) or 0) <= part_free]
     if not fitting:
         part = int(20 * part_free / HEADROOM) / 20
-        return holding.lower_vllm(list(map(words.name_of, waiting)), pool.total_mib, part)
-    return _beside(pool, node, by_node[node], room_mib, list(map(words.name_of, fitting)))
+        return holding.lower_vllm(list(map(full_name, waiting)), pool.total_mib, part)
+    return _beside(pool, node, by_node[node], room_mib, list(map(full_name, fitting)))
 
 
 def _taken_mib(fleet: Fleet, card: Card, load: Load | None) -> int | None:
@@ -65,13 +66,20 @@ def _quiet(card: Card) -> bool:
 
 
 def _beside(pool: Pool, node: str | None, cards: list[Card], room_mib: int, names: list[str]) -> Advice:
-    names = names[: len(cards) if pool.kubernetes else 1]
+    places = len(cards) if pool.kubernetes else 1
+    names, left = names[:places], names[places:]
+    there = f" on {node}" if node else ""
+    holders = (
+        f"The holders{there} use little, and leave"
+        if cards[1:]
+        else f"The holder{there} uses little, and leaves"
+    )
     few = any(activity.mean(card) is None for card in cards)
     advice = Advice(
         kind="time_slicing" if pool.kubernetes else "vram",
         title=f"Share {pool.name} to let {counted(len(names), 'waiting workload')} start",
-        message=f"The holders{f' on {node}' if node else ''} use little, and leave {words.size(room_mib)} of "
-        f"a card free. {words.some(names)} could run beside them, if that is enough memory.",
+        message=f"{holders} {size(room_mib)} of a card free. {words.some(names)} could run there too, if "
+        "that is enough memory.",
         workloads=names,
         frees_cards=0,
         caveats=["There are too few samples to judge the holders. Watch them for longer first."] * few,
@@ -79,6 +87,10 @@ def _beside(pool: Pool, node: str | None, cards: list[Card], room_mib: int, name
         "each runs at about half its speed.",
         measure=words.MEASURE,
     )
+    if left:
+        advice.message += (
+            f" {words.some(left)} would still wait: while their memory is unknown, a card gets one guest."
+        )
     if pool.kubernetes:
         advice.settings = settings.device_plugin("timeSlicing", 2, [node] if node else [], rename=False)
         advice.caveats += [words.TIME_SLICING, "A pod that asks for more than one GPU fails on that node."]
@@ -91,7 +103,7 @@ def _beside(pool: Pool, node: str | None, cards: list[Card], room_mib: int, name
 
 def restore_name(fleet: Fleet, workloads: list[Workload]) -> list[Advice]:
     """Where sharing has renamed the resource, and pods still ask for the old name."""
-    names = [words.name_of(w) for w in workloads if w.cause is Cause.WRONG_RESOURCE and w.resource == NVIDIA]
+    names = [full_name(w) for w in workloads if w.cause is Cause.WRONG_RESOURCE and w.resource == NVIDIA]
     renamed: dict[tuple[str, int], list[str]] = defaultdict(list)
     for node, gpus in fleet.nodes.items():
         if names and SHARED in gpus.allocatable and NVIDIA not in gpus.allocatable:
@@ -116,7 +128,7 @@ def restore_name(fleet: Fleet, workloads: list[Workload]) -> list[Advice]:
 
 
 def free_memory(workloads: list[Workload]) -> Advice | None:
-    if not (names := [words.name_of(w) for w in workloads if w.cause is Cause.VRAM_OCCUPIED]):
+    if not (names := [full_name(w) for w in workloads if w.cause is Cause.VRAM_OCCUPIED]):
         return None
     return Advice(
         kind="free_memory",

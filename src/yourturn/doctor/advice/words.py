@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 
-from yourturn.doctor.report import Workload
-from yourturn.types.units import show_size
-
 TIME_SLICING = (
     "Time-slicing has no memory or fault isolation: one workload can take all of a card's memory, or crash "
     "the others. It adds no compute, and promises nobody a share."
@@ -21,13 +18,5 @@ BOOKING = "--vram is a booking and not a limit: there is no memory or fault isol
 MEASURE = "Put two OpenAI-compatible servers on one card, and run: yourturn overlap URL URL"
 
 
-def size(mib: float) -> str:
-    return f"{mib / 1024:.1f} GiB" if mib >= 1024 else show_size(mib * 2**20)
-
-
 def some(names: Sequence[str], most: int = 3, joint: str = ", ") -> str:
     return joint.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def name_of(workload: Workload) -> str:
-    return f"{workload.namespace}/{workload.name}" if workload.namespace else workload.name

@@ -33,7 +33,7 @@ _PRESENT_LABELS = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10d
 class NodeGpus:
     """`cards` and `memory_mib` are of slices where MIG is `single`. Unknown is None."""
 
-    model: str  # Without its -SHARED and -MIG endings; empty if unknown.
+    model: str  # As nvidia-smi spells it; empty if unknown.
     cards: int | None
     memory_mib: int | None
     sharing: str  # none, time-slicing or mps.
@@ -83,7 +83,7 @@ def node_gpus(node: Node) -> NodeGpus | None:
     if cards is None and capacity and (sharing == "none" or replicas > 1):
         cards = sum(amount for resource, amount in capacity.items() if not mig_profile(resource)) // replicas
     return NodeGpus(
-        model=re.sub(r"(-MIG-.*|-SHARED)$", "", product),
+        model=_model(product),
         cards=cards or None,
         memory_mib=_number(labels.get("nvidia.com/gpu.memory")),
         sharing=sharing,
@@ -93,6 +93,12 @@ def node_gpus(node: Node) -> NodeGpus | None:
         capacity=capacity,
         allocatable=allocatable,
     )
+
+
+def _model(product: str) -> str:
+    """A label has hyphens for spaces. Only names like A100-SXM4-80GB have some of their own."""
+    plain = re.sub(r"(-MIG-.*|-SHARED)$", "", product)
+    return re.sub(r"(-(?:SXM\d?|PCIE)-\d+GB)|-", lambda found: found[1] or " ", plain)
 
 
 def _mig_mode(product: str, capacity: dict[str, int]) -> str:

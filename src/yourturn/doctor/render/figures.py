@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from yourturn.doctor.report import Blocked, DeviceReport, Holder
-from yourturn.doctor.wording import full_name
+from yourturn.doctor.wording import full_name, size
 from yourturn.types.units import counted
 
 UNKNOWN = "unknown"
@@ -28,7 +28,7 @@ def shares(devices: list[DeviceReport]) -> list[Share]:
         if device.memory_used_mib is not None and device.memory_total_mib
     ]
     used, total = sum(used for used, _ in memory), sum(total for _, total in memory)
-    busy = [device.utilization for device in devices if device.utilization is not None]
+    busy = [mean for device in devices if (mean := device.trusted_utilization) is not None]
     return [
         Share("Allocated", _percent(sum(held), len(held)), f"{sum(held):,} of {counted(len(held), 'card')}"),
         Share("Memory", _percent(used, total), f"{used / 1024:,.0f} of {total / 1024:,.0f} GiB"),
@@ -60,10 +60,10 @@ def show_memory(device: DeviceReport) -> str:
 
 
 def show_activity(device: DeviceReport) -> str:
-    if device.utilization is not None:
-        return f"{device.utilization:.0f}%"
-    glimpses = [value for value in device.activity if value is not None]
-    return f"{glimpses[-1]:.0f}% in one sample" if glimpses else UNKNOWN
+    if device.utilization is None:
+        return UNKNOWN
+    few = "one sample" if device.samples == 1 else counted(device.samples, "sample")
+    return f"{device.utilization:.0f}%" + (f" in {few}" if device.trusted_utilization is None else "")
 
 
 def show_blocker(blocked: Blocked) -> str:
@@ -76,7 +76,7 @@ def show_holder(holder: Holder) -> str:
     facts = [counted(holder.gpus, "GPU") + (f" on {holder.node}" if holder.node else "")]
     facts.append("use unknown" if holder.utilization is None else f"{holder.utilization:.0f}% busy")
     if holder.memory_used_mib is not None:
-        facts.append(f"{holder.memory_used_mib / 1024:.1f} GiB")
+        facts.append(size(holder.memory_used_mib))
     return f"{full_name(holder)}: {', '.join(facts)}"
 
 

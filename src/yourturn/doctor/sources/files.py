@@ -20,6 +20,7 @@ from yourturn.doctor.sources.saved import read_saved
 from yourturn.types.errors import YourturnError
 
 _SUFFIXES = {".json", ".yaml", ".yml", ".xml", ".prom", ".txt", ".gz"}
+_OBJECTS, _SMI, _METRICS = "Kubernetes objects", "nvidia-smi output", "dcgm-exporter metrics"
 _HEAD_BYTES = 1 << 20
 # At the start of a line, since a dump may quote either in a ConfigMap or a command.
 _MEASURED = re.compile(
@@ -53,7 +54,17 @@ def read_path(name: str) -> list[Snapshot]:
                 parts.append(Snapshot(gaps=[Gap(f"{file.name} was left out: it is not a dump.", _EXPECTED)]))
     if not any(part.sources for part in parts):
         raise YourturnError(f"{name}: there are no dumps in this folder. {_EXPECTED}")
+    _name_by_folder(parts, path.resolve().name)
     return parts
+
+
+def _name_by_folder(parts: list[Snapshot], folder: str) -> None:
+    """One source for all the files of a kind. A saved snapshot keeps its own."""
+    for kind in (_OBJECTS, _SMI, _METRICS):
+        alike = [part for part in parts if len(part.sources) == 1 and part.sources[0].startswith(kind)]
+        if len(alike) > 1:
+            for part in alike:
+                part.sources = [f"{kind} in {len(alike):,} files of {folder}/"]
 
 
 def _read_file(path: Path) -> list[Snapshot]:
@@ -99,7 +110,7 @@ def _read_text(text: Text, name: str) -> list[Snapshot]:
     if cluster != Cluster() or any(document.kind == "List" for document in documents):
         gaps = [Gap(f"kubectl said: {refusal}") for refusal in refusals]
         found = None if cluster == Cluster() else cluster
-        parts.append(Snapshot(sources=[f"Kubernetes objects in {name}"], cluster=found, gaps=gaps))
+        parts.append(Snapshot(sources=[f"{_OBJECTS} in {name}"], cluster=found, gaps=gaps))
     if parts:
         return parts
     if refusals:
@@ -112,7 +123,7 @@ def _read_text(text: Text, name: str) -> list[Snapshot]:
 def _read_cards(raw: Text, name: str) -> list[Snapshot]:
     text = raw.decode(errors="replace")
     if smi.is_smi(text):
-        return [Snapshot(sources=[f"nvidia-smi output in {name}"], cards=smi.read_smi(text))]
+        return [Snapshot(sources=[f"{_SMI} in {name}"], cards=smi.read_smi(text))]
     if dcgm.is_metrics(text):
-        return [Snapshot(sources=[f"dcgm-exporter metrics in {name}"], cards=dcgm.read_metrics(text))]
+        return [Snapshot(sources=[f"{_METRICS} in {name}"], cards=dcgm.read_metrics(text))]
     raise _Foreign(f"It is XML, but not nvidia-smi's. {_EXPECTED}")

@@ -4,7 +4,7 @@ a saved snapshot gives the same answer as its sources."""
 import re
 from typing import Any
 
-from yourturn.doctor.kube.causes.crashes import _OUT_OF_VRAM as OUT_OF_VRAM
+from yourturn.doctor.kube.causes.crashes import OUT_OF_VRAM
 from yourturn.doctor.kube.owners import Controller, Event
 from yourturn.doctor.kube.places import DeviceClass, ResourceClaim, ResourceClaimTemplate
 from yourturn.doctor.kube.pods import Meta, Object, Pod

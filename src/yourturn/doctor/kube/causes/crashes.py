@@ -7,11 +7,12 @@ from yourturn.doctor.cards import Card
 from yourturn.doctor.kube.causes.edits import resized
 from yourturn.doctor.kube.causes.family import parent
 from yourturn.doctor.kube.causes.scene import Scene, gpu_wish
-from yourturn.doctor.kube.causes.verdict import Verdict, show_mib, some
+from yourturn.doctor.kube.causes.verdict import Verdict, some
 from yourturn.doctor.kube.pods import Pod, Stop
 from yourturn.doctor.report import Cause
+from yourturn.doctor.wording import size
 
-_OUT_OF_VRAM = re.compile(
+OUT_OF_VRAM = re.compile(
     r"CUDA.{0,20}out.of.memory|OutOfMemoryError: (CUDA|HIP)|cudaMalloc failed|cudaErrorMemoryAllocation"
     r"|CUBLAS_STATUS_ALLOC_FAILED|Free memory on device|No available memory for the cache blocks",
     re.IGNORECASE,
@@ -29,7 +30,7 @@ def failed_to_run(scene: Scene, pod: Pod) -> Verdict | None:
     resource = gpu_wish(pod)[0]
     if rejected:
         return _rejected(pod, resource) if resource else None
-    said = any(_OUT_OF_VRAM.search(stop.message) for stop in stops)
+    said = any(OUT_OF_VRAM.search(stop.message) for stop in stops)
     looping = status.phase != "Failed" and not any(stop.reason == "OOMKilled" for stop in stops)
     return _out_of_vram(scene, pod, resource, said) if said or (resource and looping) else None
 
@@ -94,8 +95,8 @@ def _out_of_vram(scene: Scene, pod: Pod, resource: str | None, said: bool) -> Ve
     others = [h for h in scene.holdings(node, resource or "") if h.pod is not pod] if shared else []
     if card and card.memory_total_mib and fullness >= 0:
         total = card.memory_total_mib
-        crashes += f" {show_mib(fullness * total)} of {show_mib(total)} is in use on {node}"
-        crashes += f", and it reserves {show_mib(reserves * total)}." if reserves else "."
+        crashes += f" {size(fullness * total)} of {size(total)} is in use on {node}"
+        crashes += f", and it reserves {size(reserves * total)}." if reserves else "."
     if others:
         crashes += f" It shares with {some(holding.name for holding in others)}; a replica brings no memory."
     fix = "Move it or its neighbour to another card, or cap the memory of each."

@@ -22,17 +22,20 @@ def too_large(scene: Scene, pod: Pod, node: str, short: Short) -> Verdict:
     askers = sum(resource in container_requests(container) for container in pod.spec.containers)
     needs = f"Needs {show_gpus(short.wanted, resource)}" + f" over its {askers} containers" * (askers > 1)
     if largest < short.wanted:
-        message = f"{needs}, and the largest node has {largest}. It never fits."
+        message = f"{needs}, and the largest node has {largest:,}. It never fits."
     else:
-        message = f"{needs}, and {node}, the best node open to it, has {short.allocatable}."
+        message = f"{needs}, and {node}, the best node open to it, has {short.allocatable:,}."
     if askers > 1:
         fix = "Ask for GPUs in one container only, or run the others as init containers or as other pods."
         return Verdict(Cause.TOO_LARGE, message, fix)
-    fix = f"Split it into pods of at most {show_gpus(short.allocatable, resource)}, or add a larger node."
     spec = resized(pod, resource, str(short.free)) if short.free else {}
-    return Verdict(
-        Cause.TOO_LARGE, message, fix + f" With {short.free}, it fits {node}." * bool(spec), spec=spec
-    )
+    fix = "Add a larger node, or split it into pods of "
+    if spec and short.free < short.allocatable:
+        fix += f"{show_gpus(short.free, resource)} to start now on {node}, "
+        fix += f"or of up to {short.allocatable:,} to wait."
+    else:
+        fix += f"at most {show_gpus(short.allocatable, resource)}."
+    return Verdict(Cause.TOO_LARGE, message, fix, spec=spec)
 
 
 def wrong_resource(scene: Scene, pod: Pod, node: str, short: Short) -> Verdict:

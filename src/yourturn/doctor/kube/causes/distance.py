@@ -32,6 +32,9 @@ _BY_KIND: dict[type[b.Blocker], int] = {
     b.Cordoned: CORDONED,
 }
 _NODES_NAMED = 5
+_WRONG_CARDS = (TOO_SMALL, OTHER_NAME)
+
+_Met = tuple[int, object, Cause, b.Blocker]  # Its weight, and a key for those that are told together.
 
 
 @dataclass(slots=True)
@@ -79,7 +82,7 @@ def _weigh_gpus(short: b.Short, gpus: NodeGpus | None) -> tuple[int, Cause]:
 def survey(scene: Scene, nodes: dict[str, list[b.Blocker]]) -> Survey:
     """One pass over every blocker, which a large cluster has a million of."""
     found = Survey()
-    groups: dict[object, tuple[Cause, b.Blocker, list[str]]] = {}
+    met_on: dict[str, list[_Met]] = {}
     weighed: dict[int, tuple[int, Cause, object]] = {}
     for name, blockers in nodes.items():
         gpus, distance, only_full = scene.gpus.get(name), 0, True
@@ -96,21 +99,36 @@ def survey(scene: Scene, nodes: dict[str, list[b.Blocker]]) -> Survey:
                 weight, cause, key = weighed[id(blocker)]
                 only_full = only_full and weight == HELD
             distance += weight
-            met.append((key, cause, blocker))
+            met.append((weight, key, cause, blocker))
         found.distances[name] = distance
         if only_full:
             found.only_full.append(name)
         if distance < NO_GPU:
-            for key, cause, blocker in met:
-                if key not in groups:
-                    groups[key] = cause, blocker, []
-                groups[key][2].append(name)
-    for cause, blocker, names in sorted(groups.values(), key=lambda group: found.distances[group[2][0]]):
-        message = _summary(cause, blocker, len(names))
-        found.blocked.append(
-            Blocked(cause=cause, message=message, nodes=names[:_NODES_NAMED], count=len(names))
-        )
+            met_on[name] = met
+    found.blocked = _grouped(met_on, found.distances)
     return found
+
+
+def _grouped(met_on: dict[str, list[_Met]], distances: dict[str, int]) -> list[Blocked]:
+    """Nodes with the wrong cards, and what else is amiss on unselected ones, count only if none is nearer."""
+    least = min(map(distances.__getitem__, met_on), default=0)
+    groups: dict[object, tuple[Cause, b.Blocker, list[str]]] = {}
+    for name, met in met_on.items():
+        if distances[name] >= TOO_SMALL:
+            if least < TOO_SMALL and any(entry[0] in _WRONG_CARDS for entry in met):
+                continue
+            if least < UNSELECTED <= distances[name]:
+                met = [entry for entry in met if entry[0] == UNSELECTED]
+        for _, key, cause, blocker in met:
+            if key not in groups:
+                groups[key] = cause, blocker, []
+            groups[key][2].append(name)
+    return [
+        Blocked(
+            cause=cause, message=_summary(cause, blocker, len(on)), nodes=on[:_NODES_NAMED], count=len(on)
+        )
+        for cause, blocker, on in sorted(groups.values(), key=lambda group: distances[group[2][0]])
+    ]
 
 
 def _summary(cause: Cause, blocker: b.Blocker, nodes: int) -> str:

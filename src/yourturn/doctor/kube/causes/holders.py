@@ -1,19 +1,25 @@
 """The pod may use these nodes, and other pods have their cards."""
 
-from collections import Counter
-from collections.abc import Iterable
 from itertools import chain, islice
 
 from yourturn.doctor.kube.causes.edits import change
 from yourturn.doctor.kube.causes.family import Ref, parent
+from yourturn.doctor.kube.causes.moves import clear_a_node, fewest
 from yourturn.doctor.kube.causes.scene import Holding, Scene, Tenancy, show_gpus
-from yourturn.doctor.kube.causes.verdict import Verdict, show_mib, some
+from yourturn.doctor.kube.causes.verdict import Verdict, some
 from yourturn.doctor.kube.fit.blockers import Blocker, Short, ShortOfDevices
+from yourturn.doctor.kube.gpus import NVIDIA
 from yourturn.doctor.kube.pods import Pod
 from yourturn.doctor.report import Cause, Change
+from yourturn.doctor.wording import size
+from yourturn.types.units import counted
 
 MOST_HOLDERS = 10
-_MOST_MOVES = 3
+_FIXES = {  # By whether waiting helps.
+    True: "Wait for a holder to end.",
+    None: "Ask a holder's owner to stop it, or when it will end: nothing seen tells that.",
+    False: "Scale a holder down: they are services, which do not end.",
+}
 
 
 def held(scene: Scene, short: Short, full: dict[str, list[Blocker]], free: int) -> Verdict:
@@ -32,14 +38,13 @@ def held(scene: Scene, short: Short, full: dict[str, list[Blocker]], free: int) 
     shown = list(islice(chain(idle, rest), MOST_HOLDERS))
     needs = f"Needs {show_gpus(wanted, resource)}"
     if free >= wanted:
-        cause = Cause.FRAGMENTATION
-        message = (
-            f"{needs} on one node. {free} are free, and the largest block is {wanted - min(lacks.values())}."
-        )
+        cause, block = Cause.FRAGMENTATION, wanted - min(lacks.values())
+        message = f"{needs} on one node. {free:,} are free, and the largest block is {block:,}."
     else:
         busy = count and all(tenancy.busy for tenancy in tenancies.values())
         cause = Cause.AT_CAPACITY if busy else Cause.EXCLUSIVE_ALLOCATION
-        message = f"{needs}, and {free or 'none'} {'are' if free > 1 else 'is'} free on the nodes open to it."
+        left = f"{free:,} are" if free > 1 else f"{free or 'none'} is"
+        message = f"{needs}, and {left} free on the nodes open to it."
     if shown:
         more = f" and {count - 2:,} more" if count > 2 else ""
         message += f" Held by {(', ' if more else ' and ').join(map(_describe, shown[:2]))}{more}."
@@ -49,14 +54,10 @@ def held(scene: Scene, short: Short, full: dict[str, list[Blocker]], free: int) 
     verdict.waiting_helps = _waiting_helps(tenancies, lacks)
     alone = {name: lack for name, lack in lacks.items() if len(full[name]) == 1}
     if not (
-        _release(scene, verdict, alone, resource)
-        or (free >= wanted and _move(scene, verdict, alone, resource))
+        _release(scene, verdict, alone, short)
+        or (free >= wanted and clear_a_node(scene, verdict, alone, resource))
     ):
-        verdict.fix = {
-            True: "Wait for a holder to end.",
-            None: "Wait for a holder to end, or ask its owner to stop it.",
-            False: "Scale a holder down: they are services, which do not end.",
-        }[verdict.waiting_helps]
+        verdict.fix = _FIXES[verdict.waiting_helps]
     return verdict
 
 
@@ -79,8 +80,9 @@ def held_by_claims(scene: Scene, node: str, short: ShortOfDevices, cause: Cause)
     holdings = [scene.holding(pod, users[key]) for key, pod in pods.items() if key in users]
     message += f" Held by {some(map(_describe, holdings), 2)}." * bool(holdings)
     helps = True if any(holding.ends for holding in holdings) else None
+    fix = _FIXES[helps]
     holders = [holding.holder for holding in holdings[:MOST_HOLDERS]]
-    return Verdict(cause, message, "Wait for a holder to end, or stop one.", helps, holders=holders)
+    return Verdict(cause, message, fix, helps, holders=holders)
 
 
 def preempting(scene: Scene, pod: Pod, resource: str | None) -> Verdict | None:
@@ -102,12 +104,12 @@ def _results(status: dict[str, dict[str, dict[str, list[object]]]]) -> list[obje
 
 def _describe(holding: Holding) -> str:
     holder = holding.holder
-    facts = [f"has {holder.gpus}"]
+    facts = [counted(holder.gpus, "GPU")]
     if holding.pod.metadata.deletion_timestamp:
         facts.append("stopping")
     facts.append("use unknown" if holder.utilization is None else f"{holder.utilization:.0f}% busy")
     if holder.memory_used_mib is not None:
-        facts.append(show_mib(holder.memory_used_mib))
+        facts.append(size(holder.memory_used_mib))
     return f"{holding.name} ({', '.join(facts)})"
 
 
@@ -117,21 +119,15 @@ def _waiting_helps(tenancies: dict[str, Tenancy], lacks: dict[str, int]) -> bool
     return None if any(tenancies[node].maybe_ending >= lack for node, lack in lacks.items()) else False
 
 
-def _fewest(holdings: Iterable[Holding], lack: int) -> list[Holding]:
-    """Empty if all of them together are not enough."""
-    left, chosen = sorted(holdings, key=lambda holding: holding.holder.gpus), []
-    while left and lack > 0:
-        chosen.append(left.pop(next((i for i, h in enumerate(left) if h.holder.gpus >= lack), -1)))
-        lack -= chosen[-1].holder.gpus
-    return chosen if lack <= 0 else []
-
-
-def _release(scene: Scene, verdict: Verdict, lacks: dict[str, int], resource: str) -> bool:
+def _release(scene: Scene, verdict: Verdict, lacks: dict[str, int], short: Short) -> bool:
     """Stopping somebody's pod is suggested only where it was measured to be idle."""
     for node, lack in lacks.items():
-        if (idle := scene.tenancy(node, resource).idle) and (chosen := _fewest(idle, lack)):
+        if (idle := scene.tenancy(node, short.resource).idle) and (chosen := fewest(idle, lack)):
             names = some(holding.name for holding in chosen)
-            verdict.fix = f"Ask the owner to stop {names}, idle while watched, or share the card."
+            owners = "owners" if chosen[1:] else "owner"
+            one_whole = (short.wanted, short.resource, scene.gpus[node].sharing) == (1, NVIDIA, "none")
+            share = ", or share the card" if one_whole else ""
+            verdict.fix = f"Ask the {owners} to stop {names}, idle while watched{share}."
             steps = [step for holding in chosen if (step := _stop(scene, holding))]
             verdict.changes = steps if len(steps) == len(chosen) else []
             return True
@@ -149,32 +145,3 @@ def _stop(scene: Scene, holding: Holding) -> Change | None:
         return change("patch", owner, {"spec": {"suspend": True}})
     scales = owner.kind in ("Deployment", "StatefulSet", "ReplicaSet")
     return change("patch", owner, {"spec": {"replicas": 0}}) if scales else None
-
-
-def _move(scene: Scene, verdict: Verdict, lacks: dict[str, int], resource: str) -> bool:
-    """Clears a node by restarting pods of Deployments, which come back at once, in the gaps elsewhere."""
-    for node in list(lacks)[:_MOST_MOVES]:
-        movable = [h for h in scene.holdings(node, resource) if h.owner and h.owner.kind == "Deployment"]
-        chosen = _fewest(movable, lacks[node])
-        if 0 < len(chosen) <= _MOST_MOVES and _have_homes(scene, chosen, node, resource):
-            names, place = some(holding.name for holding in chosen), Ref("Node", "", node)
-            verdict.fix = f"Restart {names} on another node, which makes room on {node}."
-            verdict.changes = [
-                change("patch", place, {"spec": {"unschedulable": True}}),
-                *(change("delete", Ref.to("Pod", holding.pod)) for holding in chosen),
-                change("patch", place, {"spec": {"unschedulable": False}}),
-            ]
-            return True
-    return False
-
-
-def _have_homes(scene: Scene, holdings: list[Holding], node: str, resource: str) -> bool:
-    taken: Counter[str] = Counter()
-    for holding in holdings:
-        for home in scene.homes(holding.pod):
-            if home != node and scene.placement.free(home)[resource] - taken[home] >= holding.holder.gpus:
-                taken[home] += holding.holder.gpus
-                break
-        else:
-            return False
-    return True

@@ -15,12 +15,13 @@ from yourturn.doctor.kube.causes.edits import resized
 from yourturn.doctor.kube.causes.holders import held, held_by_claims, preempting
 from yourturn.doctor.kube.causes.rollouts import rollout_on_nodes
 from yourturn.doctor.kube.causes.rules import explain_rule
-from yourturn.doctor.kube.causes.scene import Scene, gpu_wish
+from yourturn.doctor.kube.causes.scene import Scene, gpu_wish, show_gpus
 from yourturn.doctor.kube.causes.verdict import Diagnosis, Verdict, some
 from yourturn.doctor.kube.causes.volumes import volume_by_hearsay
 from yourturn.doctor.kube.fit.blockers import Blocker, Short, ShortOfDevices, WrongLabel
 from yourturn.doctor.kube.pods import Pod
 from yourturn.doctor.report import Cause
+from yourturn.doctor.wording import continued
 
 _BY_CAUSE = {
     Cause.TOO_LARGE: devices.too_large,
@@ -62,6 +63,12 @@ def _nothing_found(scene: Scene, pod: Pod, fits: list[str], unknown: list[str]) 
 
 def _mistyped(blocker: Blocker) -> bool:
     return isinstance(blocker, WrongLabel) and blocker.wanted.lower() in (blocker.found or "").lower()
+
+
+def _ruling_out(blocker: Blocker) -> str:
+    if isinstance(blocker, WrongLabel):
+        return f"the pod selects {blocker.key}={blocker.wanted}"
+    return "the pod's node affinity rules it out"
 
 
 class _Search:
@@ -128,14 +135,18 @@ class _Search:
         fenced = [n for n, found in self._nodes.items() if len(found) == 1 and HELD < distances[n] < NO_GPU]
         fenced = [n for n in fenced if weigh(self._nodes[n][0], self._scene.gpus.get(n))[1] in _FENCES]
         if fenced:
-            (other,) = self._on(self._nearest(fenced))
-            main.message += f" Elsewhere: {other.message}"
-            # Which card it selects is the author's choice, so that is only mentioned.
-            if other.mends and not main.mends and other.cause != Cause.NODE_SELECTOR:
-                main.fix = f"{main.fix} To start it now: {other.fix}"
-                main.spec, main.tolerate, main.changes = other.spec, other.tolerate, other.changes
+            node = self._nearest(fenced)
+            (other,) = self._on(node)
+            if other.cause == Cause.NODE_SELECTOR:
+                # Which card it selects is the author's choice, so that is only mentioned.
+                main.message += f" {node} has room, but {_ruling_out(self._nodes[node][0])}."
+            else:
+                main.message += f" Elsewhere: {continued(other.message)}"
+                if other.mends and not main.mends:
+                    main.fix = f"{main.fix} To start it now, {continued(other.fix or '')}"
+                    main.spec, main.tolerate, main.changes = other.spec, other.tolerate, other.changes
         if main.cause == Cause.FRAGMENTATION and not main.mends and self._resource:
             block = max(map(self._free, self._found.only_full))
             if 0 < block < self._wanted:
-                main.fix = f"{main.fix} To start it now, ask for {block} a pod."
+                main.fix = f"{main.fix} If it can run on {show_gpus(block, self._resource)}, that starts now."
                 main.spec = resized(self._pod, self._resource, str(block))

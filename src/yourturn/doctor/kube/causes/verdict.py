@@ -42,7 +42,3 @@ def some(names: Iterable[str], shown: int = 3) -> str:
     if len(listed) > shown:
         return f"{', '.join(listed[:shown])} and {len(listed) - shown:,} more"
     return f"{', '.join(listed[:-1])} and {listed[-1]}" if len(listed) > 1 else "".join(listed)
-
-
-def show_mib(mib: float) -> str:
-    return f"{mib / 1024:.3g} GiB"

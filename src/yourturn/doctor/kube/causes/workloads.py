@@ -18,6 +18,7 @@ from yourturn.doctor.kube.causes.verdict import Diagnosis
 from yourturn.doctor.kube.pods import Object, Pod
 from yourturn.doctor.report import Workload
 from yourturn.doctor.snapshot import Snapshot
+from yourturn.doctor.wording import continued
 
 _Waiter = tuple[Ref, Object, Pod, Diagnosis]
 
@@ -95,7 +96,7 @@ def _workload(
     causes = [verdict.cause for verdict in verdicts] + [blocked.cause for blocked in found.blockers]
     changes = changes_for(scene.family, ref, pod, verdicts)
     owner = scene.family.owner(pod) if ref.kind == "Pod" else None
-    fix = " Then: ".join(verdict.fix for verdict in verdicts if verdict.fix)
+    fix = _joined(" Then ", [verdict.fix for verdict in verdicts if verdict.fix])
     if any(change.action == "replace" and change.kind == "Job" for change in changes):
         fix += " A Job's template is fixed, so it is made again, which stops any pods that it has."
     elif owner and not changes and any(verdict.spec for verdict in verdicts):
@@ -106,7 +107,7 @@ def _workload(
         name=ref.name,
         cause=causes[0],
         causes=list(dict.fromkeys(causes)),
-        message=" Also: ".join(verdict.message for verdict in verdicts),
+        message=_joined(" Also: ", [verdict.message for verdict in verdicts]),
         fix=fix or None,
         owner=str(owner) if owner else None,
         gpus=gpus,
@@ -119,6 +120,10 @@ def _workload(
         commands=[command(change) for change in changes],
         scheduler_says=scene.family.scheduler_says(pod) if ref.kind == "Pod" else None,
     )
+
+
+def _joined(joint: str, sentences: list[str]) -> str:
+    return joint.join([*sentences[:1], *map(continued, sentences[1:])])
 
 
 def _age_s(thing: Object, now: float | None) -> float | None:

@@ -6,17 +6,19 @@ from collections.abc import Container, Iterator
 from yourturn.doctor.kube.fit.blockers import PortTaken, Short
 from yourturn.doctor.kube.fit.index import Index
 from yourturn.doctor.kube.fit.verdict import Verdict
+from yourturn.doctor.kube.places import Node
 from yourturn.doctor.kube.pods import Pod
 from yourturn.doctor.kube.quantities import amounts
 from yourturn.doctor.kube.requests import effective_requests
 
 _ANY_ADDRESS = "0.0.0.0"
+_USUAL_PODS = 110
 
 
 class Room:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self.allocatable = {name: amounts(node.status.allocatable) for name, node in index.nodes.items()}
+        self.allocatable = {name: _allocatable(node) for name, node in index.nodes.items()}
         self.free = {name: dict(offered) for name, offered in self.allocatable.items()}
         self._ports: dict[tuple[int, str], list[tuple[str, Pod]]] = defaultdict(list)
         for pod in index.bound:
@@ -60,6 +62,12 @@ class Room:
                 if at == address or _ANY_ADDRESS in (at, address)
             }
             verdict.block((name, PortTaken(*port, other)) for name, other in users.items())
+
+
+def _allocatable(node: Node) -> dict[str, int]:
+    """Every kubelet tells its pod count. A dump that was trimmed of it gets the kubelet's default."""
+    offered = amounts(node.status.allocatable or node.status.capacity)
+    return {"pods": _USUAL_PODS} | offered if offered else offered
 
 
 def _needs(pod: Pod) -> dict[str, int]:
