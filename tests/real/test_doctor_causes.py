@@ -120,8 +120,9 @@ def test_stopping_the_idle_holder_frees_its_card(kube, run):
     kube.until(lambda: finish_deletions(kube) and bound(kube, "waiter"))
 
 
-def test_moving_a_small_pod_makes_a_block(kube, run):
-    kube.create(node("a", 2), controller("Deployment", "small"))
+@pytest.mark.parametrize("small", [controller("Deployment", "small"), pod("small")], ids=["deployed", "bare"])
+def test_moving_a_small_pod_makes_a_block(kube, run, small):
+    kube.create(node("a", 2), small)
     make_ready(kube, "small")
     kube.create(node("b", 2), pod("pinned", nodeName="b"), pod("waiter", 2))
     (found,) = diagnose(kube)
