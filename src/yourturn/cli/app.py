@@ -20,6 +20,8 @@ _VERBS = {
     "drain": "drain resume",
     "history": "usage export",
     "simulate": "simulate",
+    "overlap": "overlap",
+    "doctor": "doctor",
     "keys": "keys",
     "config": "config",
 }

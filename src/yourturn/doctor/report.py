@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from yourturn.doctor.activity import FEWEST_SAMPLES
 from yourturn.doctor.snapshot import Gap
 
 
@@ -54,7 +55,7 @@ class Holder(msgspec.Struct, kw_only=True):
 
 
 class Change(msgspec.Struct, kw_only=True):
-    """A step of a fix. `action` is patch (a JSON merge patch), replace (remake it, patched) or delete."""
+    """A step of a fix. `action` is patch (a strategic merge), replace (remake it, patched) or delete."""
 
     action: str
     kind: str
@@ -91,7 +92,7 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 class DeviceReport(msgspec.Struct, kw_only=True):
-    """One card. `utilization` is the mean of its `samples`; `activity` is their course, thinned."""
+    """One card. `utilization` is the mean of its `samples`, however few; `activity` is their course."""
 
     name: str
     memory_used_mib: int | None
@@ -107,6 +108,11 @@ class DeviceReport(msgspec.Struct, kw_only=True):
     samples: int = 0
     activity: list[float | None] = []
 
+    @property
+    def trusted_utilization(self) -> float | None:
+        """None from too few samples to judge by."""
+        return self.utilization if self.samples >= FEWEST_SAMPLES else None
+
 
 class Advice(msgspec.Struct, kw_only=True):
     """`kind` is time_slicing, mps, mig, release, buy and so on. `settings` is text to apply."""
@@ -120,6 +126,9 @@ class Advice(msgspec.Struct, kw_only=True):
     caveats: list[str] = []
     estimate: str | None = None
     measure: str | None = None
+    groups: list[list[str]] = []  # Who would share each card.
+    buy_cards: int | None = None
+    instead_of: str | None = None  # The kind that it is an alternative to; they free the same cards.
 
 
 class Report(msgspec.Struct, kw_only=True):
