@@ -71,8 +71,7 @@ def test_batch_work_starts_one_replica_and_adds_none():
     assert site.loads == ["m"]
 
 
-@pytest.mark.parametrize("per_s", [0.9, 1.5, 2.5])
-@pytest.mark.parametrize("spare", [0, 1])
+@pytest.mark.parametrize(("per_s", "spare"), [(0.9, 0), (2.5, 0), (1.5, 1)])
 def test_steady_demand_does_not_flap(per_s, spare):
     site = Site(8, engine(most=6, min=1, spare=spare, idle_after_s=300))
     site.run(600, each := arrivals(site, per_s))

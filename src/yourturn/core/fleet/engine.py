@@ -103,7 +103,7 @@ class Engine:
     def renew(self) -> None:
         """After its settings have changed. Those that serve are replaced one at a time."""
         for replica in self.staying:
-            if replica.revision != self.rules.revision or replica.backend not in self.slots:
+            if replica.revision != self.rules.revision:
                 whole = all(other.ready and not other.leaving for other in self.replicas)
                 if not replica.ready or (whole and len(self.replicas) >= self.demand.wanted):
                     replica.leave(Reason(Code.SCALED_DOWN, "Its engine's settings have changed."))
