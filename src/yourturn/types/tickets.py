@@ -40,7 +40,8 @@ class Forecast(msgspec.Struct, frozen=True):
 class TicketView(msgspec.Struct, frozen=True, kw_only=True):
     """One piece of work. `id` is None in a list that was read without the right to act on it.
 
-    `score` gives a waiting ticket's points term by term, under the policy of that name.
+    `score` gives a waiting ticket's points term by term, under the policy of that name. A running request's
+    `phase` is `prompt` until its first token and then `generating`, or None where its tokens are not seen.
     """
 
     id: str | None
@@ -49,6 +50,7 @@ class TicketView(msgspec.Struct, frozen=True, kw_only=True):
     team: str | None
     tier: str
     state: State
+    phase: str | None = None
     position: int | None = None
     eta_s: float | None = None
     eta_max_s: float | None = None
