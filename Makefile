@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-real check format pins
 
-demo: $(VENV)/.installed  ## Watch a flood, with and without yourturn.
+demo: $(VENV)/.installed  ## Watch a flood, with and without yourturn; then the dashboard, until Ctrl-C.
 	$(BIN)/yourturn demo
 
 test: $(VENV)/.installed-dev  ## Needs no GPU, root or engine.

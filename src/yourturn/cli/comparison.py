@@ -1,8 +1,5 @@
 """The demo: the same flood sent straight to an engine, and then through a real server."""
 
-import asyncio
-import json
-import shlex
 import sys
 import tempfile
 from contextlib import AsyncExitStack
@@ -14,7 +11,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from yourturn.cli.render import plain, print_json, print_table
 from yourturn.config.source import Source
 from yourturn.config.state import StateDir
-from yourturn.server.process import on_signals
 from yourturn.server.server import Server
 from yourturn.simulate.engine import PRESETS
 from yourturn.simulate.flood import Outcome, Plan, Target
@@ -24,9 +20,7 @@ from yourturn.types.units import show_duration
 _RUN_S = 22.0  # Of each flood on a real engine.
 
 
-async def run_demo(
-    backend: str | None, model: str | None, key: str | None, *, as_json: bool, stay: bool
-) -> None:
+async def compare(backend: str | None, model: str | None, key: str | None, *, as_json: bool) -> None:
     async with AsyncExitStack() as stack:
         url = backend or await stack.enter_async_context(simulated_engine(PRESETS["small-4"]))
         direct = await stack.enter_async_context(Target(url, model, key))
@@ -51,8 +45,6 @@ async def run_demo(
             return
         _print_comparison(before, after, "simulated engine" if not backend else plain(model))
         print(f"\nPut it in front of your engine: yourturn serve --backend {backend or 'URL'}")
-        if stay:
-            await _stay_up(server, model)
 
 
 async def _flood(target: Target, plan: Plan, label: str) -> Outcome:
@@ -81,20 +73,6 @@ def _print_comparison(before: Outcome, after: Outcome, engine: str) -> None:
             ("Tokens a second", *(f"{run.tokens_per_s:,.0f}" for run in both)),
         ],
     )
-
-
-async def _stay_up(server: Server, model: str) -> None:
-    body = json.dumps({"model": model, "stream": True, "messages": [{"role": "user", "content": "Hello"}]})
-    print(
-        "\nThis one stays up until Ctrl-C. In another terminal, try:\n\n"
-        f"  curl -N {server.url}/u/me/v1/chat/completions \\\n"
-        f"       -H 'Content-Type: application/json' -d {shlex.quote(body)}\n"
-        f"  curl {server.url}/api/v1/status",
-        flush=True,
-    )
-    stop = asyncio.Event()
-    on_signals(stop.set, "SIGINT", "SIGTERM")
-    await stop.wait()
 
 
 def _say(text: str) -> None:

@@ -1,7 +1,7 @@
 """`yourturn demo`."""
 
+import logging
 import os
-import sys
 from typing import Annotated
 
 import typer
@@ -17,11 +17,12 @@ def demo(
     model: Annotated[str | None, typer.Option(metavar="NAME", help="By default the engine's first.")] = None,
     as_json: Json = False,
     then_exit: Annotated[
-        bool, typer.Option("--exit", help="Exit after the table instead of staying up.")
+        bool, typer.Option("--exit", help="Exit after the table instead of going on to the dashboard.")
     ] = False,
 ) -> None:
-    """See one user's flood hold everyone up, and then not."""
-    from yourturn.cli.comparison import run_demo
+    """See one user's flood hold everyone up, and then not. It ends on a busy dashboard."""
+    from yourturn.cli.comparison import compare
+    from yourturn.cli.demo_live import stay_up
     from yourturn.server import process
 
     if model and not backend:
@@ -30,5 +31,7 @@ def demo(
         url = backend and parse_base_url(backend)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
-    stay = not (then_exit or as_json) and sys.stdout.isatty()
-    process.run(run_demo(url, model, os.environ.get("YOURTURN_BACKEND_KEY"), as_json=as_json, stay=stay))
+    logging.getLogger("yourturn").setLevel(logging.ERROR)  # Its warnings are for a server that is to last.
+    process.run(compare(url, model, os.environ.get("YOURTURN_BACKEND_KEY"), as_json=as_json))
+    if not (then_exit or as_json):
+        process.run(stay_up())
