@@ -48,6 +48,11 @@ backends:
 # allowed_origins: [https://chat.example.org]   # web pages that may call this server
 # allowed_hosts: [gpu-box.example.org]          # more names for this server, in open mode
 
+# open_webui:
+#   jwt_secret: the-same-long-random-text-as-in-open-webui   # checks its signed names; or jwt_secret_file: PATH
+#   show_position: false             # = ; true shows a waiting chat its place in line
+#   background_tasks: [title_generation, tags_generation, follow_up_generation]   # = ; get the lowest tier
+
 # requests:
 #   policy: fair                     # = ; or round-robin, fifo, shortest, deadline, score
 #   max_waiting: 20000               # =

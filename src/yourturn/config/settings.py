@@ -9,6 +9,7 @@ from msgspec import Meta
 from yourturn.config.addresses import is_loopback, parse_listen
 from yourturn.config.backends import BackendSettings
 from yourturn.config.jobs import JobSettings
+from yourturn.config.open_webui import OpenWebUISettings
 from yourturn.config.resolve import Sharing
 from yourturn.config.schedule import ScheduleSettings
 from yourturn.config.section import Count, Duration, PolicyName, Section, Size
@@ -89,6 +90,7 @@ class Settings(Section):
     admin_group: str | None = None
     allowed_origins: list[str] = []
     allowed_hosts: list[str] = []
+    open_webui: OpenWebUISettings = msgspec.field(default_factory=OpenWebUISettings)
     backends: list[BackendSettings] = []
     aliases: dict[str, str] = {}
     requests: RequestSettings = msgspec.field(default_factory=RequestSettings)

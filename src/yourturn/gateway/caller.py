@@ -51,6 +51,7 @@ class Caller:
     ) -> None:
         self.response = web.StreamResponse()
         self.frame_type: str | None = None
+        self.preface = b""  # Goes out ahead of the next write.
         self._request, self._stall_s, self._on_lag = request, stall_s, on_lag
 
     @property
@@ -74,6 +75,8 @@ class Caller:
 
     async def write(self, data: bytes) -> None:
         """Waits while the caller is behind. Nothing more is read from the engine meanwhile."""
+        if self.preface:
+            data, self.preface = self.preface + data, b""
         for start in range(0, len(data), _PIECE):
             if self._behind:
                 if self._on_lag:

@@ -23,6 +23,7 @@ from yourturn.gateway.intake import PARSE_INLINE, ByteLimit, Inbound, Sender, re
 from yourturn.gateway.live import LiveRelay
 from yourturn.gateway.lookups import ask_all, ask_one
 from yourturn.gateway.merge.keys import mergeable
+from yourturn.gateway.open_webui import adapt
 from yourturn.gateway.routes import Endpoint, Handling
 from yourturn.gateway.watch import Watch
 from yourturn.gateway.wishes import Wishes, new_ticket, read_wishes
@@ -179,6 +180,9 @@ class Gateway:
         self, request: web.BaseRequest, endpoint: Endpoint, sender: Sender
     ) -> web.StreamResponse:
         wishes = read_wishes(request.headers, self.scheduler.rules)
+        wishes = adapt(
+            wishes, request.headers, endpoint.path, self._settings.open_webui, self.scheduler.rules
+        )
         limit: ByteLimit = self._uploads if wishes.durable else self.dispatcher
         marked = len(self.scheduler.backends) > 1 and not wishes.durable
         inbound = await receive(request, endpoint, sender, self._settings.requests, limit, marked=marked)
@@ -196,9 +200,7 @@ class Gateway:
         ticket = new_ticket(f"req_{secrets.token_hex(16)}", inbound, wishes, self.scheduler.rules)
         on_lag = partial(self.scheduler.reader_lags, ticket)
         caller = Caller(request, self._settings.requests.reader_timeout, on_lag)
-        await LiveRelay(ticket, inbound, caller, self.dispatcher, self.watches).run(
-            wants_updates=wishes.updates
-        )
+        await LiveRelay(ticket, inbound, caller, self.dispatcher, self.watches).run(wishes)
         return caller.response
 
     async def route(self, work: Work, sender: Sender, limit: ByteLimit | None = None) -> Route:

@@ -4,8 +4,10 @@ import asyncio
 
 from yourturn.gateway.caller import Caller, ReaderStalled
 from yourturn.gateway.dialects.base import SSE
+from yourturn.gateway.open_webui import StatusLine
 from yourturn.gateway.relay import Relay
 from yourturn.gateway.updates import keep_posted
+from yourturn.gateway.wishes import Wishes
 from yourturn.types.errors import Refused
 from yourturn.types.reasons import Code, Reason
 from yourturn.types.tickets import State
@@ -14,16 +16,18 @@ from yourturn.types.tickets import State
 class LiveRelay(Relay):
     _caller: Caller
     _updates: asyncio.Task[None] | None = None
+    _status: StatusLine | None = None
 
-    async def run(self, *, wants_updates: bool) -> None:
+    async def run(self, wishes: Wishes) -> None:
         ticket, caller = self._ticket, self._caller
         self._dispatcher.submit(ticket, self.on_change)
         try:
             self._describe_ticket()
             postable = ticket.work.streams and self._dialect.stream_type == SSE
-            if postable and (wants_updates or ticket.state is State.WAITING):
+            if postable and (wishes.updates or ticket.state is State.WAITING):
+                self._status = StatusLine() if wishes.status_line else None
                 self._updates = asyncio.create_task(
-                    keep_posted(ticket, caller, self._dispatcher, asked=wants_updates)
+                    keep_posted(ticket, caller, self._dispatcher, self._status, asked=wishes.updates)
                 )
             await self.follow()
             self._stop_updates()
@@ -73,3 +77,5 @@ class LiveRelay(Relay):
         if self._updates:
             self._updates.cancel()
             self._updates = None
+            if self._status:
+                self._caller.preface = self._status.hide()

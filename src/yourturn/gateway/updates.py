@@ -6,6 +6,7 @@ from contextlib import suppress
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.caller import Caller, ReaderStalled
 from yourturn.gateway.dispatcher import Dispatcher
+from yourturn.gateway.open_webui import StatusLine
 from yourturn.types.tickets import Forecast, State
 
 # Sending 200 gives up status codes and the SDKs' retries, so unless asked we hold it back this long.
@@ -15,16 +16,23 @@ _AT_LEAST_EVERY_S = 15.0
 _PER_SECOND = 500  # In all: a long line hears less often.
 
 
-async def keep_posted(ticket: Ticket, caller: Caller, dispatcher: Dispatcher, *, asked: bool) -> None:
+async def keep_posted(
+    ticket: Ticket, caller: Caller, dispatcher: Dispatcher, status: StatusLine | None, *, asked: bool
+) -> None:
     """Runs until it is cancelled, which is when the engine has something to say."""
     if not asked or ticket.state is State.RUNNING:
-        await asyncio.sleep(_EVERY_S if asked else GRACE_S)
+        await asyncio.sleep(_EVERY_S if asked or status else GRACE_S)
     with suppress(ConnectionError, ReaderStalled):
         while not ticket.ended:
             if ticket.state is State.WAITING:
-                await caller.comment(_describe(dispatcher.register.forecast(ticket)))
+                forecast = dispatcher.register.forecast(ticket)
+                await caller.comment(_describe(forecast))
+                if status:
+                    await caller.write(status.show(forecast, dispatcher.now()))
             elif asked or caller.opened:
                 await caller.comment("started")
+                if status:
+                    await caller.write(status.hide())
             crowd_s = dispatcher.scheduler.ledger.waiting / _PER_SECOND
             await asyncio.sleep(min(_AT_LEAST_EVERY_S, max(_EVERY_S, crowd_s)))
 

@@ -30,6 +30,7 @@ class Wishes(NamedTuple):
     boost: bool = False
     durable: bool = False
     idempotency_key: str | None = None
+    status_line: bool = False  # Updates also as data chunks, which only Open WebUI can read.
 
 
 def read_wishes(headers: CIMultiDictProxy[str], rules: Rules) -> Wishes:

@@ -1,34 +1,23 @@
 """Who is asking, and what they may see and do."""
 
 from dataclasses import dataclass
-from functools import partial
-from urllib.parse import unquote
 
 from aiohttp import web
 
 from yourturn.config.settings import Settings
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.durable.records import key_of
-from yourturn.gateway.headers import read_header
 from yourturn.gateway.intake import Sender
 from yourturn.server.access import is_relayed
+from yourturn.server.end_users import named_user
 from yourturn.server.keyring import Keyring
 from yourturn.server.local import socket_peer
 from yourturn.store.durable import Stored
 from yourturn.store.job_history import Whose
 from yourturn.store.jobs import Owner
 from yourturn.types.errors import Refused
-from yourturn.types.names import check_name, digest
+from yourturn.types.names import digest
 from yourturn.types.reasons import Code
-
-_check = partial(check_name, what="a user's name")
-# Open WebUI's email comes first as it is unique, and the easiest to write under `users:`.
-_NAME_HEADERS = (
-    ("X-User", _check),
-    ("X-OpenWebUI-User-Email", _check),
-    ("X-OpenWebUI-User-Id", _check),
-    ("X-OpenWebUI-User-Name", lambda value: _check(unquote(value))),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +80,7 @@ def authenticate(
     request: web.BaseRequest, url_user: str | None, settings: Settings, keyring: Keyring
 ) -> Principal:
     open_mode = settings.auth_mode == "open"
-    named = _named(request, url_user)
+    named = named_user(request.headers, url_user, settings.open_webui.jwt_secret)
     secrets = _secrets(request)
     if key := next(filter(None, map(keyring.find, secrets)), None):
         sender = Sender(key.user, open_mode or key.proxy, named)
@@ -114,15 +103,6 @@ def authenticate(
 def _secrets(request: web.BaseRequest) -> list[str]:
     values = [*request.headers.getall("Authorization", ()), *request.headers.getall("X-Api-Key", ())]
     return [value.split()[-1] for value in values if value.strip() and value.strip().lower() != "bearer"]
-
-
-def _named(request: web.BaseRequest, url_user: str | None) -> str | None:
-    if url_user is None:
-        return next(filter(None, (read_header(request.headers, *header) for header in _NAME_HEADERS)), None)
-    try:
-        return _check(url_user)
-    except ValueError as error:
-        raise Refused(Code.BAD_REQUEST, f"Bad /u/NAME in the URL: {error}.") from None
 
 
 def _no_key() -> Refused:
