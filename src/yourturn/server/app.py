@@ -16,7 +16,7 @@ from yourturn.gateway.batches.desk import BatchDesk
 from yourturn.gateway.caller import refusal_response
 from yourturn.gateway.gateway import Gateway
 from yourturn.gateway.routes import dialect_at, find_endpoint
-from yourturn.server import batch_api
+from yourturn.server import batch_api, dashboard
 from yourturn.server.access import check_access, cors_headers, is_preflight
 from yourturn.server.api import OPERATIONS, Operation
 from yourturn.server.api.context import Api
@@ -47,9 +47,10 @@ class Routes:
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._metrics)
-        app.router.add_get("/u/{user}", self._root)
+        app.router.add_get("/u/{user}", dashboard.page)
         for prefix in ("", "/u/{user}"):
-            app.router.add_get(f"{prefix}/", self._root)
+            app.router.add_get(f"{prefix}/", dashboard.page)
+            app.router.add_get(prefix + "/dashboard/{name:.+}", dashboard.asset)
             app.router.add_get(f"{prefix}/api/v1/openapi.json", self._openapi)
             for operation in OPERATIONS:
                 app.router.add_route(
@@ -103,10 +104,6 @@ class Routes:
         if isinstance(result, web.StreamResponse):
             return result
         return web.Response(body=msgspec.json.encode(result), content_type="application/json")
-
-    async def _root(self, request: web.Request) -> web.Response:
-        """The `ollama` command checks for this before anything else."""
-        return web.Response(text="yourturn is running. Its state is at /api/v1/status.\n")
 
     async def _openapi(self, request: web.Request) -> web.Response:
         return web.json_response(openapi())
