@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed import engines, kubernetes
+from testbed import engines, k8s
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +24,7 @@ def real_engine(request):
 
 @pytest.fixture(scope="session")
 def control_plane():
-    with kubernetes.control_plane() as plane:
+    with k8s.control_plane() as plane:
         yield plane
 
 
