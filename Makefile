@@ -16,7 +16,8 @@ test-real: $(VENV)/.installed-dev  ## Installs and runs llama.cpp, Ollama, KServ
 	bash testbed/torch.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
 	bash testbed/minilm.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
 	bash testbed/k8s.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
-	$(BIN)/pytest -q -ra -o addopts= --timeout 300 tests/real
+	bash testbed/nginx.sh install "$${YOURTURN_TESTBED:-$$HOME/.cache/yourturn-testbed}"
+	$(BIN)/pytest -q -ra -o addopts= --timeout 600 -n 2 --dist loadfile tests/real
 
 check: $(VENV)/.installed-dev
 	$(BIN)/ruff check

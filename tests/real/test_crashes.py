@@ -28,6 +28,7 @@ class Order(NamedTuple):
 class Life(NamedTuple):
     killed_at: float
     served: bool
+    start_s: float  # As last timed. It drifts with the machine's load.
 
 
 class Callers:
@@ -62,6 +63,7 @@ class Callers:
 
 def crash(lab, callers, chance, start_s):
     """One life of the server. One in five ends while it is still starting or recovering."""
+    began = time.monotonic()
     with lab.server() as server:
         if chance.random() < 0.2:
             with suppress(subprocess.TimeoutExpired):
@@ -69,6 +71,7 @@ def crash(lab, callers, chance, start_s):
             server.process.kill()
         else:
             server.wait_for(READY)
+            start_s = time.monotonic() - began
             client = Client(state_dir=lab.state.path)
             threading.Timer(chance.uniform(0, 0.9), server.process.kill).start()
             with suppress(Unreachable):
@@ -77,7 +80,7 @@ def crash(lab, callers, chance, start_s):
                     with suppress(subprocess.TimeoutExpired):
                         server.process.wait(0.02)
         assert server.process.wait(10) == -signal.SIGKILL, "".join(server.output)
-        return Life(time.time(), READY in "".join(server.output))
+        return Life(time.time(), READY in "".join(server.output), start_s)
 
 
 def check_job(ticket, order, events, cancels):
@@ -142,7 +145,9 @@ def test_j9_a_hundred_kills_lose_no_job_and_run_none_twice(lab):
     with lab.client():  # Timed only now that its code is compiled.
         start_s = time.monotonic() - began
 
-    lives = [crash(lab, callers, moments, start_s) for _ in range(KILLS)]
+    lives = []
+    for _ in range(KILLS):
+        lives.append(crash(lab, callers, moments, lives[-1].start_s if lives else start_s))
 
     with lab.client() as client:
         assert client.ticket(survivor).state is State.RUNNING

@@ -76,7 +76,11 @@ def test_the_cause_is_right_and_its_commands_get_the_pod_scheduled(kube, run, ca
         if item["kind"] == "PersistentVolume":  # A claim that the controller sees first is marked Lost.
             kube.until(lambda: kube.items("PersistentVolume")[0]["status"]["phase"] == "Available")
     if case.objects[-1]["kind"] == "Pod" and case.cause not in ("gated", "other_scheduler"):
-        kube.until(lambda: refused(kube, "waiter"))
+        kube.until(lambda: refused(kube, "waiter") or bound(kube, "waiter"))
+        if bound(kube, "waiter"):  # The scheduler hears of bound and unbound pods apart, and in any order.
+            kube.delete("Pod", "waiter")
+            kube.create(case.objects[-1])
+            kube.until(lambda: refused(kube, "waiter"))
     (found,) = diagnose(kube)
     assert (found.name, found.cause) == ("waiter", case.cause)
     assert [word for word in case.words if word not in f"{found.message} {found.fix}"] == []
