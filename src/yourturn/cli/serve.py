@@ -40,8 +40,11 @@ def serve(
     """Run the server: the job queue for this machine's GPUs, and the gateway in front of any engines."""
     from yourturn.config.source import Source
     from yourturn.server import process
+    from yourturn.server.stderr import STDERR
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", handlers=[STDERR]
+    )
     logging.getLogger("yourturn").setLevel(logging.INFO)
     # aiohttp logs each malformed request with a traceback that quotes it, and prompts are never logged.
     logging.getLogger("aiohttp.server").addFilter(_is_not_a_bad_request)

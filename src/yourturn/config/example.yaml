@@ -129,6 +129,9 @@ backends:
 #   keep: 30d                        # = ; 0 keeps no rows, and `yourturn usage` still works
 #   max_rows: 1000000                # = ; past this, the oldest are dropped
 
+# log:
+#   tickets: true                    # = ; a JSON line on stderr for each request or job that ends
+
 # shutdown:
 #   delay: 0s                        # = ; keep taking work this long after /readyz fails
 #   timeout: 25s                     # = ; then let running requests finish for this long

@@ -78,6 +78,10 @@ class HistorySettings(Section):
     max_rows: Annotated[int, Meta(ge=1)] = 1_000_000
 
 
+class LogSettings(Section):
+    tickets: bool = True
+
+
 class ShutdownSettings(Section):
     delay: Duration = 0
     timeout: Duration = 25
@@ -102,6 +106,7 @@ class Settings(Section):
     defaults: ShareSettings = msgspec.field(default_factory=ShareSettings)
     schedules: list[ScheduleSettings] = []
     history: HistorySettings = msgspec.field(default_factory=HistorySettings)
+    log: LogSettings = msgspec.field(default_factory=LogSettings)
     shutdown: ShutdownSettings = msgspec.field(default_factory=ShutdownSettings)
 
     def __post_init__(self) -> None:

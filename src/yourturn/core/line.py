@@ -93,7 +93,7 @@ class Line(Order[Ticket]):
         self._running_cost += cost
         self.pace.started(now, more_wait=bool(self.waiting))
         if ticket.promise:
-            self.calibration.score(ticket.promise, now - ticket.arrived_at)
+            ticket.verdict = self.calibration.score(ticket.promise, now - ticket.arrived_at, now)
             ticket.promise = None
 
     def streamed(self, ticket: Ticket) -> None:

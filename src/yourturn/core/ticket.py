@@ -33,6 +33,13 @@ class Mark(NamedTuple):
     size: int
 
 
+class Verdict(NamedTuple):
+    """On a forecast: the wait less its eta, and whether the wait was within its eta_max."""
+
+    error_s: float
+    held: bool
+
+
 class Group(NamedTuple):
     """Tickets with the same claim on a backend's capacity. One that is blocked holds up no other group."""
 
@@ -55,6 +62,7 @@ class Work:
     prefix: tuple[Mark, ...] = ()
     merge_key: str | None = None  # The same, in any process, for requests that may run as one.
     items: int = 1  # Inputs to embed, or rows of a tensor. Counted only where there is a key.
+    trace_id: str | None = None  # From the caller's `traceparent`.
 
 
 @dataclass(slots=True, eq=False)
@@ -106,6 +114,7 @@ class Ticket:
     gpu_s: float = 0.0  # Its part of a managed engine's cards. Meaningless while it runs.
     slow_reader: bool = False  # Its pace is its caller's, so it says nothing of the engine's.
     promise: Forecast | None = None  # Made on arrival, to be scored when it starts.
+    verdict: Verdict | None = None  # On that promise.
     shown: bool = False  # Its caller has seen output, so it cannot run again.
     recalled: bool = False  # From a backend that has stalled. The driver must stop it and `give_up`.
     moved: bool = False  # It has had its one retry after a stall.

@@ -15,6 +15,7 @@ from yourturn.gateway.body import Body, parse_body
 from yourturn.gateway.headers import to_engine
 from yourturn.gateway.prefix import marks
 from yourturn.gateway.routes import Endpoint
+from yourturn.gateway.tracing import trace_id
 from yourturn.types.errors import Refused
 from yourturn.types.names import tame_name
 from yourturn.types.reasons import Code
@@ -75,6 +76,7 @@ class Inbound:
             max_output=dialect.max_output(body),
             streams=dialect.streams(body),
             prefix=marks(body, model) if marked and dialect.stream_type else (),
+            trace_id=trace_id(head.headers),
         )
         self._model_in_body = model
         self._asked_for_usage = False

@@ -13,6 +13,7 @@ from yourturn.config.source import Source
 from yourturn.config.state import StateDir
 from yourturn.server.collector import short_collections
 from yourturn.server.server import Server
+from yourturn.server.stderr import STDERR
 from yourturn.types.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ def on_signals(action: Callable[[], object], *names: str) -> None:
 
 async def serve(source: Source, state: StateDir, announce: Callable[[Server], None]) -> None:
     """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short."""
+    STDERR.open(2)
     stop = asyncio.Event()
     on_signals(stop.set, "SIGTERM", "SIGINT")
     loaded = _content(source.file) if source.file else None  # First, so that no change is missed.
@@ -59,6 +61,7 @@ async def serve(source: Source, state: StateDir, announce: Callable[[Server], No
             asyncio.create_task(_reload_on_change(server, source.file, loaded)) if source.file else None
         )
         with short_collections(lambda: len(server.jobs.scheduler.open) > _MANY_JOBS):
+            STDERR.flush()  # Warnings come first.
             announce(server)
             await stop.wait()
         if watching:

@@ -17,6 +17,7 @@ from yourturn.config.settings import Settings
 from yourturn.config.source import Source
 from yourturn.config.state import StateDir
 from yourturn.core.fleet.bills import Bills
+from yourturn.core.jobs.job import Job
 from yourturn.core.jobs.scheduler import JobScheduler
 from yourturn.core.ticket import Ticket
 from yourturn.gateway.batches.desk import BatchDesk
@@ -33,6 +34,10 @@ from yourturn.server.history import History
 from yourturn.server.keyring import Keyring
 from yourturn.server.local import can_use_socket, write_token
 from yourturn.server.metrics import Metrics
+from yourturn.server.pulse.pulse import Pulse
+from yourturn.server.sessions import Sessions
+from yourturn.server.stderr import STDERR
+from yourturn.server.ticket_log import log_line
 from yourturn.store.boosts import BoostStore
 from yourturn.store.database import open_database
 from yourturn.store.drains import DrainStore
@@ -90,12 +95,16 @@ class Server:
             await self.batches.restore()
             self.jobs = self._job_queue(database, writer)
             stack.push_async_callback(self.jobs.close)
+            self.pulse, sessions = Pulse(self.durable, self.jobs, writer), Sessions(writer)
+            await self.pulse.restore()
+            await sessions.restore()
+            stack.push_async_callback(self.pulse.close)
             self._bills = Bills(self.jobs.scheduler)
             self.engines = EngineKeeper(self.gateway, self.jobs, lambda: self.settings)
             stack.push_async_callback(self.engines.close)
             await self.engines.restore()
             await self.jobs.restore(drained)
-            metrics.watch(self.durable, self.jobs)
+            metrics.watch(self.durable, self.jobs, self.engines.fleet)
             api = Api(
                 self.gateway,
                 desk,
@@ -106,6 +115,9 @@ class Server:
                 drains,
                 lambda: self.settings,
                 self.reload,
+                sessions,
+                self.pulse,
+                lambda: self.url,
             )
             routes = Routes(
                 lambda: self.settings,
@@ -130,6 +142,7 @@ class Server:
             self.durable.start()
             self.batches.start()
             self.jobs.start()
+            self.pulse.start()
             self.engines.nudge()
             for warning in (*self.jobs.warnings(), *self._state.doubts()):
                 log.warning(warning)
@@ -159,6 +172,7 @@ class Server:
         self.settings = _checked(replace(settings, listen=self.settings.listen))
         self.keyring.configure(self.settings.keys)
         self.gateway.configure(self.settings)
+        self._metrics.add_tiers(self.gateway.scheduler.rules.tiers)
         self.jobs.configure(self.settings.jobs)
         self.engines.nudge()
         log.info(" ".join([f"Reloaded {self._source.file}.", *warnings]))
@@ -174,7 +188,7 @@ class Server:
             self._state.jobs,
             fake_gpus=self._source.fake_gpus,
             now=requests.now,
-            on_end=self._metrics.job_ended,
+            on_end=self._job_ended,
             after_pass=requests.note_credits,
         )
         self.gateway.on_rules = jobs.set_rules
@@ -182,9 +196,19 @@ class Server:
 
     def _ended(self, ticket: Ticket) -> None:
         self._metrics.ended(ticket)
+        self._log(ticket)
         self.history.record(ticket)
+        self.pulse.ended(ticket)
         if ticket.gpu_s:
             self._bills.add(ticket, self.jobs.now())
+
+    def _job_ended(self, job: Job) -> None:
+        self._metrics.job_ended(job)
+        self._log(job)
+
+    def _log(self, ticket: Ticket) -> None:
+        if STDERR.is_open and self.settings.log.tickets:
+            STDERR.put(log_line(ticket))
 
     async def _listen(self, runner: web.AppRunner) -> None:
         try:

@@ -29,7 +29,8 @@ class Engine:
         self.urgent = False  # Some of those are above the batch tier.
         self.fault: Reason | None = None  # Its latest failure, until a replica is ready again.
         self.latest_job: str | None = None
-        self.failures = 0
+        self.failures = 0  # In a row.
+        self.failures_ever = 0
         self.retry_at = -math.inf
         self._shrunk_at, self._may_regret, self._regrets = -math.inf, False, 0
 
@@ -115,7 +116,7 @@ class Engine:
         """A first crash is put right at once. Anything else waits twice as long each time."""
         self.failures = 1 if served_s is not None and served_s >= _STABLE_S else self.failures + 1
         at_once = served_s is not None and self.failures == 1
-        self.fault = fault
+        self.fault, self.failures_ever = fault, self.failures_ever + 1
         self.retry_at = now + (0.0 if at_once else min(_LONGEST_BACKOFF_S, 2.0 ** min(self.failures, 10)))
 
     def forgive(self) -> None:

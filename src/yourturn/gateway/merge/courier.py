@@ -13,6 +13,7 @@ from yourturn.gateway.dispatcher import Dispatcher
 from yourturn.gateway.intake import Inbound
 from yourturn.gateway.merge.format import Part
 from yourturn.gateway.merge.keys import format_of, shared_headers
+from yourturn.gateway.tracing import first_trace
 from yourturn.gateway.upstream import NotSent, UpstreamError
 from yourturn.gateway.watch import Watch
 from yourturn.types.status import BackendState
@@ -84,7 +85,8 @@ class Courier:
         watch, first, rules = self._watch, seats[0].inbound, self._dispatcher.scheduler.rules
         priority = watch.priority(rules.levels.get(self._bundle.stand_in.tier, 0), len(rules.tiers))
         target, headers, _ = first.outbound(rules.aliases, priority=priority)
-        headers = [*shared_headers(headers), ("Content-Type", "application/json")]
+        trace = first_trace(seat.inbound.head.headers for seat in seats)
+        headers = [*shared_headers(headers), *trace, ("Content-Type", "application/json")]
         form, requests = format_of(first.endpoint), [seat.inbound.fields for seat in seats]
         assert form
         body = await _work(partial(form.join, requests), sum(len(seat.inbound.raw) for seat in seats))
