@@ -12,6 +12,8 @@ _VERBS = {
     "serve": "serve",
     "demo": "demo",
     "status": "status",
+    "dashboard": "dashboard",
+    "top": "top",
     "run": "run shell",
     "tickets": "ls show why",
     "follow": "logs wait",

@@ -10,7 +10,7 @@ from typing import Self, Unpack
 from yourturn.client import batch_calls, calls
 from yourturn.client.async_wire import AsyncWire
 from yourturn.client.batch_calls import Result
-from yourturn.client.calls import TicketFilter
+from yourturn.client.calls import LineFilter, TicketFilter
 from yourturn.client.locate import locate
 from yourturn.client.patience import PATIENCE_S, Deadline, Patience
 from yourturn.client.submission import JobOptions, job_request
@@ -19,6 +19,8 @@ from yourturn.types.errors import Unreachable, YourturnError
 from yourturn.types.history import HistoryRow, JobHistoryRow, UsageReport
 from yourturn.types.jobs import GpuStatus
 from yourturn.types.keys import Key, KeyRequest, NewKey
+from yourturn.types.pulse import Accuracy, Fairness, Gpus, Line, Overview
+from yourturn.types.sessions import Me, SignInLink
 from yourturn.types.status import BackendStatus, Reloaded, Status
 from yourturn.types.tickets import Forecast, TicketPage, TicketView
 
@@ -41,6 +43,27 @@ class AsyncClient:
 
     async def status(self) -> Status:
         return await self._wire.make(calls.status())
+
+    async def me(self) -> Me:
+        return await self._wire.make(calls.me())
+
+    async def sign_in_link(self) -> SignInLink:
+        return await self._wire.make(calls.sign_in_link())
+
+    async def overview(self, span: str = "hour") -> Overview:
+        return await self._wire.make(calls.overview(span))
+
+    async def front(self, limit: int = 50, **which: Unpack[LineFilter]) -> Line:
+        return await self._wire.make(calls.front(limit, which))
+
+    async def fairness(self, span: str = "hour") -> Fairness:
+        return await self._wire.make(calls.fairness(span))
+
+    async def gpus(self, span: str = "hour") -> Gpus:
+        return await self._wire.make(calls.gpus(span))
+
+    async def accuracy(self) -> Accuracy:
+        return await self._wire.make(calls.accuracy())
 
     async def forecast(self, model: str | None = None, *, tier: str | None = None) -> Forecast:
         return await self._wire.make(calls.forecast(model, tier))

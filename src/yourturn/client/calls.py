@@ -13,7 +13,9 @@ from yourturn.types.errors import ConfigError, NotFound, Refused, Unreachable
 from yourturn.types.history import HistoryPage, JobHistoryPage, UsageReport
 from yourturn.types.jobs import GpuStatus, JobRequest
 from yourturn.types.keys import Key, KeyRequest, NewKey
+from yourturn.types.pulse import Accuracy, Fairness, Gpus, Line, Overview
 from yourturn.types.reasons import Reason
+from yourturn.types.sessions import Me, SignInLink
 from yourturn.types.status import BackendStatus, Reloaded, Status
 from yourturn.types.tickets import Forecast, State, TicketPage, TicketView
 
@@ -35,6 +37,15 @@ class TicketFilter(TypedDict, total=False):
     name: str | None
     kind: str | None
     array: str | None
+
+
+class LineFilter(TypedDict, total=False):
+    """`state` is waiting, running or held."""
+
+    kind: str | None
+    state: str | None
+    user: str | None
+    tier: str | None
 
 
 class _Failure(msgspec.Struct):
@@ -101,6 +112,34 @@ def _path(ticket_id: str) -> str:
 
 def status() -> Call[Status]:
     return Call("GET", "/status", Status)
+
+
+def me() -> Call[Me]:
+    return Call("GET", "/me", Me)
+
+
+def sign_in_link() -> Call[SignInLink]:
+    return Call("POST", "/links", SignInLink)
+
+
+def overview(span: str) -> Call[Overview]:
+    return Call("GET", "/overview", Overview, {"span": span})
+
+
+def front(limit: int, which: LineFilter) -> Call[Line]:
+    return Call("GET", "/line", Line, {**which, "limit": limit})
+
+
+def fairness(span: str) -> Call[Fairness]:
+    return Call("GET", "/fairness", Fairness, {"span": span})
+
+
+def gpus(span: str) -> Call[Gpus]:
+    return Call("GET", "/gpus", Gpus, {"span": span})
+
+
+def accuracy() -> Call[Accuracy]:
+    return Call("GET", "/accuracy", Accuracy)
 
 
 def forecast(model: str | None, tier: str | None) -> Call[Forecast]:

@@ -8,7 +8,7 @@ from typing import Self, Unpack
 
 from yourturn.client import batch_calls, calls
 from yourturn.client.batch_calls import Result
-from yourturn.client.calls import TicketFilter
+from yourturn.client.calls import LineFilter, TicketFilter
 from yourturn.client.locate import locate
 from yourturn.client.patience import PATIENCE_S, Deadline, Patience, pause
 from yourturn.client.submission import JobOptions, job_request
@@ -18,6 +18,8 @@ from yourturn.types.errors import Unreachable, YourturnError
 from yourturn.types.history import HistoryRow, JobHistoryRow, UsageReport
 from yourturn.types.jobs import GpuStatus
 from yourturn.types.keys import Key, KeyRequest, NewKey
+from yourturn.types.pulse import Accuracy, Fairness, Gpus, Line, Overview
+from yourturn.types.sessions import Me, SignInLink
 from yourturn.types.status import BackendStatus, Reloaded, Status
 from yourturn.types.tickets import Forecast, TicketPage, TicketView
 
@@ -44,6 +46,32 @@ class Client:
 
     def status(self) -> Status:
         return self._wire.make(calls.status())
+
+    def me(self) -> Me:
+        """Who this caller is, and what they may do."""
+        return self._wire.make(calls.me())
+
+    def sign_in_link(self) -> SignInLink:
+        """A link that signs one browser in to the dashboard, with this caller's rights."""
+        return self._wire.make(calls.sign_in_link())
+
+    def overview(self, span: str = "hour") -> Overview:
+        """Waits, throughput and refusals over the last `hour` or `day`."""
+        return self._wire.make(calls.overview(span))
+
+    def front(self, limit: int = 50, **which: Unpack[LineFilter]) -> Line:
+        """Like `line`, but cheap enough to ask for every second, and it may be a few seconds old."""
+        return self._wire.make(calls.front(limit, which))
+
+    def fairness(self, span: str = "hour") -> Fairness:
+        return self._wire.make(calls.fairness(span))
+
+    def gpus(self, span: str = "hour") -> Gpus:
+        return self._wire.make(calls.gpus(span))
+
+    def accuracy(self) -> Accuracy:
+        """How the latest forecasts came out."""
+        return self._wire.make(calls.accuracy())
 
     def forecast(self, model: str | None = None, *, tier: str | None = None) -> Forecast:
         """The position and wait that a new request from this caller would get."""

@@ -100,6 +100,7 @@ def describe(
         team=ticket.team,
         tier=ticket.tier,
         state=ticket.state,
+        phase=_phase(ticket),
         position=forecast.position if forecast else None,
         eta_s=forecast.eta_s if forecast else None,
         eta_max_s=forecast.eta_max_s if forecast else None,
@@ -118,3 +119,9 @@ def describe(
         lane=ticket.lane,
         score=score,
     )
+
+
+def _phase(ticket: Ticket) -> str | None:
+    if ticket.state is not State.RUNNING or ticket.kind == "reply":
+        return None
+    return "prompt" if ticket.first_token_at is None else "generating"

@@ -77,8 +77,9 @@ class Routes:
     async def _add_cors(self, request: web.BaseRequest, response: web.StreamResponse) -> None:
         response.headers.update(cors_headers(request, self.settings()))
 
-    def _who(self, request: web.Request) -> Principal:
-        return authenticate(request, _split(request)[0], self.settings(), self.keyring)
+    def _who(self, request: web.Request, *, public: bool = False) -> Principal:
+        named, sessions = _split(request)[0], self.api.sessions
+        return authenticate(request, named, self.settings(), self.keyring, sessions, public=public)
 
     async def _to_engine(self, request: web.Request) -> web.StreamResponse:
         who, path = self._who(request), _split(request)[1]
@@ -88,10 +89,19 @@ class Routes:
                 Code.NOT_FOUND, f"There is no route {request.method} {path[:200]!r} here. {advice}"
             )
         who.require_inference()
-        return await self.gateway.handle(request, endpoint, who.sender)
+        try:
+            return await self.gateway.handle(request, endpoint, who.sender)
+        except Refused as refusal:  # Before it had a ticket.
+            self.api.pulse.refused(refusal.reason.code)
+            raise
 
     async def _operate(self, operation: Operation, request: web.Request) -> web.StreamResponse:
-        result = await operation.run(self.api, request, self._who(request))
+        who = self._who(request, public=operation.public)
+        if not operation.for_sessions:
+            who.refuse_session()
+        result = await operation.run(self.api, request, who)
+        if operation.moves_line:
+            self.api.pulse.shared.forget()
         if isinstance(result, web.StreamResponse):
             return result
         status = 201 if operation.creates and result.id else 200
@@ -100,7 +110,8 @@ class Routes:
     async def _batch_api(self, route: batch_api.Route, request: web.Request) -> web.StreamResponse:
         if find_endpoint(request.method, _split(request)[1], self.settings().backends):
             return await self._to_engine(request)  # It is in a backend's `paths` or `passthrough`.
-        result = await route(self.batches, request, self._who(request))
+        (who := self._who(request)).refuse_session()
+        result = await route(self.batches, request, who)
         if isinstance(result, web.StreamResponse):
             return result
         return web.Response(body=msgspec.json.encode(result), content_type="application/json")

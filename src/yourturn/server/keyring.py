@@ -16,6 +16,8 @@ from yourturn.types.reasons import Code
 
 T = TypeVar("T")
 
+LOCAL = "local"
+
 
 class Keyring:
     def __init__(self, store: KeyStore) -> None:
@@ -38,7 +40,9 @@ class Keyring:
         }
 
     def find(self, secret: str) -> Key | None:
-        hashed = digest(secret)
+        return self.by_hash(digest(secret))
+
+    def by_hash(self, hashed: str) -> Key | None:
         return self._stored.get(hashed) or self._configured.get(hashed) or self._local.get(hashed)
 
     def is_ours(self, secret: str) -> bool:
@@ -51,7 +55,7 @@ class Keyring:
     def make_local_admin(self, user: str) -> str:
         """An admin key that lasts as long as this process."""
         secret = new_secret()
-        self._local[digest(secret)] = Key(id="local", user=user, admin=True)
+        self._local[digest(secret)] = Key(id=LOCAL, user=user, admin=True)
         return secret
 
     async def add(self, request: KeyRequest) -> NewKey:

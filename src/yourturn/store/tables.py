@@ -222,3 +222,17 @@ batches = sa.Table(
     sa.Column("record", sa.String, nullable=False),  # A store.batches.Record in JSON.
     sa.Index("batches_by_end", "ended_at"),
 )
+
+
+def _notes(name: str) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("name", sa.String, primary_key=True),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        sa.Column("record", sa.String, nullable=False),  # In JSON.
+    )
+
+
+sessions = _notes("sessions")  # By the hash of each token.
+pulse = _notes("pulse")  # The steps of the dashboard's charts, and its timeline of jobs.

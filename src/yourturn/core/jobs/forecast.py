@@ -14,6 +14,7 @@ from yourturn.core.jobs.play import Play
 from yourturn.core.jobs.pool import Pool
 from yourturn.core.jobs.preemption import yields_to
 from yourturn.core.jobs.run_times import RunTimes
+from yourturn.types.pulse import Outcome
 from yourturn.types.tickets import Forecast
 
 _PLAYS = 3
@@ -25,6 +26,7 @@ _STEPS_A_SLICE = 50
 
 class _Promise(NamedTuple):
     at: float
+    eta_s: float
     long_s: float
     eta_max_s: float
 
@@ -32,6 +34,7 @@ class _Promise(NamedTuple):
 class Forecasts:
     def __init__(self) -> None:
         self.held: deque[bool] = deque(maxlen=200)  # Whether each wait ended within its first eta_max.
+        self.outcomes: deque[Outcome] = deque(maxlen=200)
         self._made_at = 0.0
         self._made: dict[Job, Forecast] = {}
         self._promises: dict[Job, _Promise | None] = {}
@@ -59,7 +62,7 @@ class Forecasts:
             if long_s == math.inf:
                 self._made[job] = Forecast(position, None, None)
             else:
-                promise = _Promise(now, long_s, max(usual_s, long_s * self._margin))
+                promise = _Promise(now, usual_s, long_s, max(usual_s, long_s * self._margin))
                 self._made[job] = Forecast(position, usual_s, promise.eta_max_s)
             if job in line.waiting and not job.has_run:
                 self._promises.setdefault(job, promise)
@@ -82,6 +85,7 @@ class Forecasts:
         self._made.pop(job, None)
         if (promise := self._promises.pop(job, None)) and started and promise.long_s:
             self.held.append(now - promise.at <= promise.eta_max_s)
+            self.outcomes.append(Outcome(now, promise.eta_s, promise.eta_max_s, now - promise.at))
             self._ratios.append((now - promise.at) / promise.long_s)
             if len(self._ratios) >= _ENOUGH:
                 self._margin = sorted(self._ratios)[int(_QUANTILE * len(self._ratios))]

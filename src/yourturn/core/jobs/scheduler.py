@@ -26,6 +26,7 @@ from yourturn.core.jobs.run_times import RunTimes
 from yourturn.core.policies import Score
 from yourturn.core.rules import Rules
 from yourturn.types.errors import Refused
+from yourturn.types.pulse import Outcome
 from yourturn.types.reasons import Code, Reason
 from yourturn.types.tickets import Forecast, State
 from yourturn.types.units import show_duration
@@ -256,6 +257,9 @@ class JobScheduler:
         """The share of recent waits that ended within their first `eta_max`."""
         held = self._forecasts.held
         return sum(held) / len(held) if held else None
+
+    def outcomes(self) -> list[Outcome]:
+        return list(self._forecasts.outcomes)
 
     def tally(self) -> Counter[tuple[str, str, State]]:
         """Open jobs by user, tier and state."""

@@ -6,11 +6,24 @@ from typing import Any
 
 from aiohttp import web
 
-from yourturn.server.api import admin, history, jobs, listing, status, tickets
+from yourturn.server.api import (
+    admin,
+    fairness,
+    gpus,
+    history,
+    jobs,
+    line,
+    listing,
+    overview,
+    sessions,
+    status,
+    tickets,
+)
 from yourturn.server.api.context import Api
 from yourturn.server.auth import Principal
 from yourturn.types.jobs import JobRequest
 from yourturn.types.keys import KeyRequest
+from yourturn.types.sessions import SessionRequest
 
 
 @dataclass(frozen=True)
@@ -24,13 +37,36 @@ class Operation:
     body: type | None = None
     streams: str | None = None
     creates: bool = False  # It answers 201, unless what it returns has no id.
+    public: bool = False  # It needs no key.
+
+    @property
+    def for_sessions(self) -> bool:
+        """A page may look, and stop or reorder work. It may start none, and has no say over keys."""
+        return self.run in _FOR_SESSIONS or (
+            self.method == "GET" and self.run not in (admin.keys, jobs.lease)
+        )
+
+    @property
+    def moves_line(self) -> bool:
+        return self.run in (*_MOVES, jobs.release, jobs.retry)
 
 
+_MOVES = (tickets.cancel, tickets.boost, jobs.hold, admin.drain, admin.resume)
+_FOR_SESSIONS = (*_MOVES, sessions.sign_in, sessions.sign_out)
 _LIST = ("kind", "state", "user", "name", "array", "order", "limit", "after")
 
 OPERATIONS = (
     Operation("GET", "/api/v1/status", status.status),
     Operation("GET", "/api/v1/forecast", status.forecast, ("model", "tier")),
+    Operation("GET", "/api/v1/overview", overview.overview, ("span",)),
+    Operation("GET", "/api/v1/line", line.line, ("kind", "state", "user", "tier", "limit")),
+    Operation("GET", "/api/v1/fairness", fairness.fairness, ("span",)),
+    Operation("GET", "/api/v1/gpus", gpus.gpus, ("span",)),
+    Operation("GET", "/api/v1/accuracy", overview.accuracy),
+    Operation("GET", "/api/v1/me", sessions.me, public=True),
+    Operation("POST", "/api/v1/links", sessions.new_link),
+    Operation("POST", "/api/v1/sessions", sessions.sign_in, body=SessionRequest, public=True),
+    Operation("DELETE", "/api/v1/sessions", sessions.sign_out),
     Operation("POST", "/api/v1/jobs", jobs.submit, body=JobRequest, creates=True),
     Operation("GET", "/api/v1/tickets", listing.tickets, _LIST),
     Operation("GET", "/api/v1/tickets/{id}", tickets.ticket, ("wait",)),

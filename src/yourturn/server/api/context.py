@@ -10,6 +10,8 @@ from yourturn.gateway.gateway import Gateway
 from yourturn.jobs.queue import JobQueue
 from yourturn.server.history import History
 from yourturn.server.keyring import Keyring
+from yourturn.server.pulse.pulse import Pulse
+from yourturn.server.sessions import Sessions
 from yourturn.store.drains import DrainStore
 from yourturn.types.status import Reloaded
 
@@ -25,3 +27,6 @@ class Api:
     drains: DrainStore
     settings: Callable[[], Settings]
     reload: Callable[[], Reloaded]
+    sessions: Sessions
+    pulse: Pulse
+    url: Callable[[], str]

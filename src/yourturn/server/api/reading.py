@@ -84,3 +84,7 @@ def since_ms(request: web.Request, default: str | None = None) -> int:
     if since > now:
         raise Refused(Code.BAD_REQUEST, f"since is in the future: {given[:40]!r}. With no offset, it is UTC.")
     return max(0, round(since * 1000))
+
+
+def span(request: web.Request) -> str:
+    return choice(request, "span", "hour", "day") or "hour"

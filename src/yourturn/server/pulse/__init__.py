@@ -1,0 +1,1 @@
+"""What the dashboard shows of the recent past, kept in bounded memory."""
