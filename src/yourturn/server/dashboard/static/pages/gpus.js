@@ -1,6 +1,6 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { clock, counted, duration, gib, percent, UNKNOWN, words } from "../lib/format.js";
+import { clock, counted, duration, gib, percent, words } from "../lib/format.js";
 import { state } from "../lib/live.js";
 import { ticketLink, withFilters } from "../lib/route.js";
 import { log } from "../parts/log.js";
@@ -38,17 +38,17 @@ function gpu({ card: gpu, holders, findings, utilization }, now) {
     {
       key: gpu.id,
       title: `GPU ${gpu.index}`,
-      about: gpu.fake ? `${gpu.type} (simulated)` : gpu.type,
+      about: gpu.fake ? "Simulated" : gpu.type,
       aside: badge(toneOf(gpu.state), words(gpu.state)),
     },
     h(".inside",
-      reading("Memory", `${used == null ? UNKNOWN : gib(used)} of ${gib(total)}`),
-      meter(used / total, { tone: "info", mark: booked && total ? booked / total : null }),
+      reading("Memory", used == null ? `${gib(total)}, use not measured` : `${gib(used)} of ${gib(total)}`),
+      (used != null || booked > 0) && meter(used / total, { tone: "info", mark: booked && total ? booked / total : null }),
       reading("Activity", gpu.utilization == null ? "not measured" : percent(gpu.utilization / 100)),
-      spark(utilization),
+      utilization.some((busy) => busy != null) && spark(utilization),
       h("ul.holders", holders.map((job) => holder(job, now)), !holders.length && h("li.soft", "No job holds it.")),
       gpu.detail && h("p.soft.small", prose(gpu.detail)),
-      findings.map(({ message, fix }) => notice("wait", prose(message), fix && [" ", prose(fix)])),
+      findings.map(({ message, fix }) => notice("wait-fill", prose(message), fix && [" ", prose(fix)])),
     ),
   );
 }

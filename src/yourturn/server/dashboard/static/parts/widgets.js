@@ -33,7 +33,7 @@ export const empty = (title, ...next) =>
 export const notice = (tone, ...text) =>
   h("p.notice", { style: toned(tone), role: tone === "bad" && "alert" }, text);
 
-export const warnings = (texts) => texts.map((text) => notice("wait", prose(text)));
+export const warnings = (texts) => texts.map((text) => notice("wait-fill", prose(text)));
 
 export const stats = (...tiles) => h("dl.stats", tiles);
 
