@@ -14,6 +14,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from yourturn.cli import demo_jobs
+from yourturn.client import AsyncClient
 from yourturn.config.source import Source
 from yourturn.config.state import StateDir
 from yourturn.server.process import on_signals
@@ -54,7 +55,8 @@ async def stay_up() -> None:
     with tempfile.TemporaryDirectory(prefix="yourturn-demo-") as folder:
         state = StateDir(Path(folder))
         async with busy_server(state) as server:
-            link = f"{server.url}/"
+            async with AsyncClient(state_dir=folder) as client:
+                link = (await client.sign_in_link()).url
             _invite(server, state, link)
             if can_open_browser():
                 # Some browsers return only when they are closed.
@@ -99,7 +101,8 @@ def _invite(server: Server, state: StateDir, link: str) -> None:
     program = sys.argv[0] if Path(sys.argv[0]).stem == "yourturn" else "yourturn"  # `make` installs none.
     print(
         f"\nNow made-up users keep {_ENGINES} simulated engines busy{jobs}.\n\n"
-        f"  Dashboard: {link}\n\n"
+        f"  Dashboard: {server.url}/\n"
+        f"  Signed in, with logs and buttons (works once): {link}\n\n"
         "It stays up until Ctrl-C. In another terminal, watch it or join the line:\n\n"
         f"  {shlex.join([program, 'top', '--state-dir', str(state.path)])}\n"
         f"  curl -N {server.url}/u/me/v1/chat/completions \\\n"
