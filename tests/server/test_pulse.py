@@ -91,9 +91,10 @@ async def test_under_keys_a_user_sees_their_own_and_the_sum_of_the_rest(serve, e
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Jobs need Linux.")
-async def test_the_timeline_shows_a_preemption_and_strangers_see_no_ids(lab):
+async def test_the_timeline_shows_a_preemption_and_strangers_see_no_ids(new_lab):
+    lab = await new_lab(jobs={"min_run": 0})
     low, _ = await lab.block(tier="batch", preemptible=True, name="secret-name")
-    high, _ = await lab.block(tier="interactive")
+    high, _ = await lab.block()
     last = await lab.submit()
     await lab.restart()
     gpus = await lab.client.gpus()

@@ -1,8 +1,10 @@
+import asyncio
 import time
 
 import pytest
 
 from tests.support.gateway import CHAT, chat
+from yourturn.cli.dashboard import dashboard
 from yourturn.server import sessions
 
 
@@ -83,3 +85,14 @@ async def test_even_an_admins_session_starts_nothing_and_makes_no_credentials(se
         assert (await call(s, "POST", path, token, json=body))[0] == 403, path
     for path in (CHAT, "/v1/batches"):
         assert (await s.http.post(s.url + path, json=chat(), headers=bearer(token))).status == 403
+
+
+async def test_the_command_prints_a_link_or_for_a_stranger_the_plain_address(serve, capsys, monkeypatch):
+    s = await serve()
+    await asyncio.to_thread(dashboard)
+    address, _, secret = capsys.readouterr().out.strip().partition("#sign-in=")
+    assert address == f"{s.url}/"
+    assert (await call(s, "POST", "/sessions", json={"secret": secret}))[1]["me"]["admin"]
+    monkeypatch.setenv("YOURTURN_URL", s.url)
+    await asyncio.to_thread(dashboard)
+    assert capsys.readouterr().out == f"{s.url}/\n"
