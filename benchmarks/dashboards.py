@@ -100,7 +100,9 @@ async def measure(users: int, requests: int, jobs: int) -> list[float]:
         engine = await Engine().start()
         stack.push_async_callback(engine.stop)
         flags = ("--backend", engine.url, "--concurrency", 1, "--auth", "keys", "--fake-gpus", 8)
-        server = await asyncio.to_thread(stack.enter_context, engines.gateway(*flags, state=state))
+        (settings := state / "settings.yaml").write_text(f"defaults: {{max_waiting: {WAITING}}}")
+        started = engines.gateway(*flags, "--config", settings, state=state)
+        server = await asyncio.to_thread(stack.enter_context, started)
         stack.callback(server.process.kill)
         admin = await stack.enter_async_context(AsyncClient(state_dir=state))
         unbounded, patient = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
@@ -124,9 +126,10 @@ async def measure(users: int, requests: int, jobs: int) -> list[float]:
             load.append(asyncio.create_task(keep_asking(http, proxy, f"u{number % users}")))
             await asyncio.sleep(0)
         await stack.enter_async_context(running(load))
-        async with asyncio.timeout(60):
-            while (await admin.status()).waiting < requests + jobs - 1:  # noqa: ASYNC110
-                await asyncio.sleep(0.5)
+        async with asyncio.timeout(120):
+            while (await admin.status()).waiting < 0.99 * (requests + jobs):
+                for task in (await asyncio.wait(load, timeout=1))[0]:
+                    task.result()
         found = [await share_of_a_core(server.process.pid)]
         for viewers, pages in ((admins, PAGES), (tokens, ("line",))):
             looks = [
