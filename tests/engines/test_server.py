@@ -82,11 +82,13 @@ async def test_only_an_admin_sees_its_job_and_its_program_in_the_status(new_lab)
     assert (engine["job"], engine["detail"]) == (None, "The engine for m did not become ready.")
 
 
-async def test_a_stopped_ollama_has_its_tags_and_a_lookup_starts_it(new_lab):
+@pytest.mark.parametrize("field", ["model", "name"])
+async def test_a_stopped_ollama_has_its_tags_and_a_lookup_starts_it(new_lab, field):
     ollama = backend(env={"PORT": "{port}", "OLLAMA_HOST": "127.0.0.1:{port}"})
     lab = await new_lab(backends=[ollama, backend("other")])
-    assert [model["name"] for model in (await lab.web.get(f"{lab.url}/api/tags")).json()["models"]] == ["m"]
-    shown = await lab.web.post(f"{lab.url}/api/show", json={"model": "m:latest"})
+    (tag,) = (await lab.web.get(f"{lab.url}/api/tags")).json()["models"]
+    assert (tag["name"], len(tag["digest"])) == ("m", 64)
+    shown = await lab.web.post(f"{lab.url}/api/show", json={"model": ""} | {field: "m:latest"})
     assert (await ask(lab, "m:latest")).json()["pid"] == shown.json()["pid"]
     assert (await ask(lab, "other:latest")).status_code == 404
 

@@ -65,6 +65,8 @@ class Inbound:
         self.service_tier = body.get("service_tier", str)
         body.drop("service_tier")
         model = endpoint.model or body.get("model", str) or None
+        if not model and endpoint.path == "/api/show":  # `ollama run` asks by the older field.
+            model = body.get("name", str) or None
         if model and len(model) > _LONGEST_MODEL:
             raise Refused(Code.BAD_REQUEST, f"The model's name is over {_LONGEST_MODEL} characters long.")
         self.work = Work(

@@ -19,6 +19,7 @@ from yourturn.types.reasons import Code
 
 _LIST_S = 5.0  # Open WebUI gives up on a model list after 10 s.
 _RETRY_S = 5
+_NO_DIGEST = "0" * 64  # `ollama list` crashes on an entry without one.
 
 
 def no_backend() -> Refused:
@@ -74,7 +75,7 @@ async def ask_all(
     if path != "/api/ps":
         for name in [name for name in managed if not entries.keys() & {name, f"{name}:latest"}]:
             described = {"object": "model", "created": 0, "owned_by": "yourturn"}
-            entries[name] = {key: name} | (described if is_openai else {"model": name})
+            entries[name] = {key: name} | (described if is_openai else {"model": name, "digest": _NO_DIGEST})
         for alias, model in aliases.items():
             if entry := entries.get(model) or entries.get(f"{model}:latest"):
                 entries[alias] = entry | dict.fromkeys({key, "model"} & entry.keys(), alias)
