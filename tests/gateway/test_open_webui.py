@@ -9,6 +9,7 @@ from tests.support.gateway import chat, read_frames, refusal
 from yourturn.config.open_webui import OpenWebUISettings
 from yourturn.gateway import updates
 from yourturn.gateway.open_webui import StatusLine
+from yourturn.server import end_users
 from yourturn.types.tickets import Forecast
 
 SECRET = "s" * 64
@@ -44,7 +45,8 @@ async def test_a_signed_token_names_the_user_as_far_as_the_key_is_trusted(serve,
     assert await refusal(gateway.post(headers=signed())) == (401, "unauthorized")
 
 
-async def test_a_bad_token_is_refused_with_its_cause(serve, engine):
+async def test_a_bad_token_is_refused_with_its_cause(serve, engine, caplog):
+    end_users._warn_once.cache_clear()
     gateway = await serve(open_webui={"jwt_secret": SECRET})
     for headers, cause in [
         (signed(age_s=400), "has expired"),
@@ -63,6 +65,7 @@ async def test_a_bad_token_is_refused_with_its_cause(serve, engine):
         response = await gateway.post(headers=headers)
         assert response.status == 401, cause
         assert cause in (await response.json())["error"]["message"]
+        assert cause in caplog.text
     assert not engine.seen
 
 

@@ -35,6 +35,7 @@ def test_only_loopback_is_open_by_default(listen, mode):
     [
         ("/u/Zo%C3%AB%20K", {"X-User": "header"}, {}, "Zoë K"),
         ("", {"X-User": "header", **WEBUI}, {}, "header"),
+        ("", {"X-User": "header", "x-litellm-user_api_key_user_id": "owner"}, {}, "owner"),
         ("", WEBUI, {"user": "body"}, "42"),
         ("", {"X-OpenWebUI-User-Name": "Zo%C3%AB"}, {}, "Zoë"),
         ("", {}, {"user": "body", "safety_identifier": "other"}, "body"),

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import lru_cache, partial
 from urllib.parse import unquote
 
 import jwt
@@ -25,6 +25,8 @@ _UNSIGNED = (
     ("X-OpenWebUI-User-Id", _check),
     ("X-OpenWebUI-User-Name", lambda value: _check(unquote(value))),
 )
+# LiteLLM's word on whose key was used beats the headers that it forwards from that caller.
+_NAME_HEADERS = (("X-LiteLLM-User_Api_Key_User_Id", _check), ("X-User", _check), *_UNSIGNED)
 
 
 def named_user(headers: Mapping[str, str], url_user: str | None, jwt_secret: str | None) -> str | None:
@@ -32,13 +34,11 @@ def named_user(headers: Mapping[str, str], url_user: str | None, jwt_secret: str
     if token and jwt_secret:
         return _signed_name(token, jwt_secret)
     if token:
-        _warn_of_unread_tokens()
+        _warn_once("Open WebUI signs its users' names. They count as one until open_webui.jwt_secret is set.")
     if jwt_secret and (unsigned := next((name for name, _ in _UNSIGNED if name in headers), None)):
-        raise Refused(
-            Code.UNAUTHORIZED, f"{unsigned} is not signed. Set {_THEIR_SECRET} to open_webui.jwt_secret."
-        )
+        raise _refusal(f"{unsigned} is not signed. Set {_THEIR_SECRET} to open_webui.jwt_secret.")
     if url_user is None:
-        names = (read_header(headers, *header) for header in (("X-User", _check), *_UNSIGNED))
+        names = (read_header(headers, *header) for header in _NAME_HEADERS)
         return next(filter(None, names), None)
     try:
         return _check(url_user)
@@ -68,9 +68,15 @@ def _signed_name(token: str, secret: str) -> str:
         problem = "it is not an HS256 token from Open WebUI, with a user and an expiry time"
     except ValueError as error:
         problem = str(error)
-    raise Refused(Code.UNAUTHORIZED, f"Bad {_TOKEN} header: {problem}.")
+    raise _refusal(f"Bad {_TOKEN} header: {problem}.")
 
 
-@cache
-def _warn_of_unread_tokens() -> None:
-    log.warning("Open WebUI signs its users' names. They count as one until open_webui.jwt_secret is set.")
+def _refusal(message: str) -> Refused:
+    """Logged too, because Open WebUI shows a refused model list as an empty one."""
+    _warn_once(message)
+    return Refused(Code.UNAUTHORIZED, message)
+
+
+@lru_cache(maxsize=32)
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)

@@ -21,7 +21,7 @@ from yourturn.gateway.routes import Endpoint
 _INCIDENTAL = re.compile(
     "accept(-.*)?|content-type|user-agent|referer|via|forwarded|prefer|idempotency-key|sec-.*|baggage|b3"
     "|trace(parent|state)|sentry-trace|x-(user|real-ip|(client-)?request-id|correlation-id|amzn-trace-id)"
-    "|x-(stainless|forwarded|b3|datadog|openwebui)-.*",
+    "|x-(stainless|forwarded|b3|datadog|openwebui|litellm)-.*",
     re.IGNORECASE,
 )
 _TEXTS, _ROWS = Texts(), Rows()
