@@ -33,6 +33,8 @@ from yourturn.types.tickets import State, Usage
 
 DASHBOARDS, WAITING = 20, 10_000
 EVERY_S, STATUS_EVERY = 2.0, 10  # As in the dashboard's lib/live.js.
+AT_ONCE = 1000  # Connections, so that the server's listen backlog does not overflow.
+SETTINGS = f"defaults: {{max_waiting: {WAITING}}}\nrequests: {{max_wait: 7d}}"
 WARM_S, MEASURE_S = 2.0, 20.0
 PAGES = ("overview", "line", "fairness", "gpus", "accuracy")
 SLOWER_S = {"fairness": 4.0, "accuracy": 4.0}  # Their pages' `everyMs`.
@@ -100,7 +102,7 @@ async def measure(users: int, requests: int, jobs: int) -> list[float]:
         engine = await Engine().start()
         stack.push_async_callback(engine.stop)
         flags = ("--backend", engine.url, "--concurrency", 1, "--auth", "keys", "--fake-gpus", 8)
-        (settings := state / "settings.yaml").write_text(f"defaults: {{max_waiting: {WAITING}}}")
+        (settings := state / "settings.yaml").write_text(SETTINGS)
         started = engines.gateway(*flags, "--config", settings, state=state)
         server = await asyncio.to_thread(stack.enter_context, started)
         stack.callback(server.process.kill)
@@ -122,13 +124,11 @@ async def measure(users: int, requests: int, jobs: int) -> list[float]:
         for _ in range(jobs // 50):
             await asyncio.gather(*(admin.submit(["true"]) for _ in range(50)))
         load = [asyncio.create_task(keep_answering(engine))]
+        await stack.enter_async_context(running(load))
         for number in range(requests + 1):
             load.append(asyncio.create_task(keep_asking(http, proxy, f"u{number % users}")))
-            await asyncio.sleep(0)
-        await stack.enter_async_context(running(load))
-        async with asyncio.timeout(120):
-            while (await admin.status()).waiting < 0.99 * (requests + jobs):
-                for task in (await asyncio.wait(load, timeout=1))[0]:
+            while not number % AT_ONCE and (await admin.status()).waiting < number - AT_ONCE // 10:
+                for task in (await asyncio.wait(load, timeout=0.2))[0]:
                     task.result()
         found = [await share_of_a_core(server.process.pid)]
         for viewers, pages in ((admins, PAGES), (tokens, ("line",))):
