@@ -83,7 +83,7 @@ async def test_names_stay_text_on_every_page_and_in_exports(visit):
     waiting = await tab.ask(MARKUP)
     await tab.follow_link()
     await page.locator(".chart .scatterlayer .trace").first.wait_for(state="attached")
-    for fragment, title in (("line", "Waiting"), (f"ticket/{waiting}", "Details"), ("gpus", "Timeline")):
+    for fragment, title in (("line", "Waiting for m"), (f"ticket/{waiting}", "Details"), ("gpus", "Timeline")):
         await tab.open(fragment)
         await expect(tab.card(title)).to_contain_text(MARKUP)
         await expect(page.locator("main img")).to_have_count(0)
@@ -203,7 +203,7 @@ async def test_a_named_request_opens_without_a_key_under_its_users_prefix(visit)
     await tab.ask("u0")
     tab.stream("u1", name="mine")
     await page.goto(f"{tab.lab.url}/u/u1#/line")
-    await expect(tab.card("Waiting")).to_contain_text("u1")
+    await expect(tab.card("Waiting for m")).to_contain_text("u1")
     await page.get_by_label("Open a ticket by its id").fill("mine")
     await page.keyboard.press("Enter")
     await expect(page).to_have_title("No. 1 in line · yourturn")

@@ -25,13 +25,17 @@ const NO_PAGE = {
   view: () => card({}, empty("There is no such page", h("a", { href: "#/" }, "Go to the overview"))),
 };
 
+let shownPath;
+
 const wanted = () => PAGES.get(route().name) ?? NO_PAGE;
 const focusPage = () => document.querySelector("main").focus({ preventScroll: true });
 
 function draw() {
+  if (route().path !== shownPath) return; // The data is another page's, and navigate() is about to run.
   const page = state.me?.may_read === false ? signInPage : wanted();
   document.documentElement.dataset.theme = theme();
-  document.title = `${(state.data && page.headline?.(state.data)) || page.title} · yourturn`;
+  const headline = state.data && !document.hidden && page.headline?.(state.data); // Hidden, it would go stale.
+  document.title = `${headline || page.title} · yourturn`;
   render(document.getElementById("app"), [
     h("button.skip", { onclick: focusPage }, "Skip to the page"),
     header(TABS),
@@ -51,24 +55,26 @@ function body(page) {
 function trouble(page) {
   const { error, data, loadedAt, paused } = state;
   if (!error || error.status === 401 || (page.missing && error.status === 404)) return null;
-  if (!isOffline()) return notice("bad", error.message, " ", h("a", { href: `#/${route().path}` }, "Start again"));
+  if (!isOffline())
+    return notice("bad", error.message, " ", h("a", { href: `#/${route().path}` }, "Start again"));
   const next = paused ? "Resume to try again." : "Trying again…";
-  return notice("bad", `The server is not answering. ${data ? `This is how things stood at ${clock(loadedAt)}.` : ""} ${next}`);
+  return notice(
+    "bad",
+    `The server is not answering. ${data ? `This is how things stood at ${clock(loadedAt)}.` : ""} ${next}`,
+  );
 }
-
-let shownPath;
 
 async function navigate() {
   const secret = location.hash.match(/^#sign-in=(.*)/)?.[1];
   if (secret !== undefined) return followLink(secret);
-  const { path } = route();
-  if (path !== shownPath) Object.assign(state, { data: null, error: null });
+  const before = shownPath;
+  shownPath = route().path;
+  if (shownPath !== before) Object.assign(state, { data: null, error: null });
   draw();
-  if (path !== shownPath && shownPath !== undefined) {
+  if (shownPath !== before && before !== undefined) {
     scrollTo(0, 0);
     focusPage();
   }
-  shownPath = path;
   await refresh();
 }
 

@@ -10,7 +10,15 @@ const LONGEST_RETRY_MS = 10_000;
 const STATUS_EVERY_MS = 20_000;
 const TOAST_MS = 6000;
 
-export const state = { me: null, data: null, loadedAt: 0, error: null, paused: false, toast: "", signInNote: "" };
+export const state = {
+  me: null,
+  data: null,
+  loadedAt: 0,
+  error: null,
+  paused: false,
+  toast: "",
+  signInNote: "",
+};
 
 let app, timer, toastTimer, status;
 let turn = 0;
@@ -77,7 +85,8 @@ export function togglePause() {
 
 /** The status, for what changes slowly: the tiers, and who has boosts left. */
 export async function slowStatus() {
-  if (!status || Date.now() - status.at > STATUS_EVERY_MS) status = { ...(await get("status")), at: Date.now() };
+  if (!status || Date.now() - status.at > STATUS_EVERY_MS)
+    status = { ...(await get("status")), at: Date.now() };
   return status;
 }
 

@@ -3,7 +3,12 @@
 export function route() {
   const [path, search] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/s);
   const [name, id] = path.split("/");
-  return { name: name || "overview", path, id: decode(id), query: Object.fromEntries(new URLSearchParams(search)) };
+  return {
+    name: name || "overview",
+    path,
+    id: decode(id),
+    query: Object.fromEntries(new URLSearchParams(search)),
+  };
 }
 
 function decode(text = "") {

@@ -3,9 +3,19 @@ import { h } from "../lib/dom.js";
 import { compact, count, percent, sum } from "../lib/format.js";
 import { state } from "../lib/live.js";
 import { link } from "../lib/route.js";
-import { chart, colour, plain, steps } from "../parts/chart.js";
+import { chart, colour, inUse, plain, steps } from "../parts/chart.js";
 import {
-  card, choices, empty, exportButton, heading, legend, meter, spanChoices, spanOf, table, toned,
+  card,
+  choices,
+  empty,
+  exportButton,
+  heading,
+  legend,
+  meter,
+  spanChoices,
+  spanOf,
+  table,
+  toned,
 } from "../parts/widgets.js";
 
 const TONES = ["good", "info", "wait-fill", "other", "rose"];
@@ -26,7 +36,9 @@ export default {
     const by = teams.length && query.by === "teams" ? "teams" : "users";
     const charted = leaders(data[of][by]);
     return [
-      heading("Fairness", `Who used what in the last ${span}, against what their weight entitles them to.`,
+      heading(
+        "Fairness",
+        `Who used what in the last ${span}, against what their weight entitles them to.`,
         choices("Resource", "of", { requests: "Requests", gpus: "GPUs" }, of),
         spanChoices(query),
         exportButton(`fairness-${of}`, exported(data[of])),
@@ -41,7 +53,16 @@ export default {
             about: `${resource.unit} in each ${data.step_s === 60 ? "minute" : `${data.step_s / 60} minutes`}`,
             aside: teams.length > 0 && choices("Divided by", "by", { users: "Users", teams: "Teams" }, by),
           },
-          chart("Use over time", charted.map((part) => bars(part, data, resource))),
+          chart(
+            "Use over time",
+            charted.map((part) => bars(part, data, resource)),
+            {
+              xaxis: inUse(
+                data,
+                charted.map(({ series }) => series),
+              ),
+            },
+          ),
           legend(charted),
         ),
       ],
@@ -62,7 +83,14 @@ function leaders(portions) {
 
 function bars({ name, series, tone }, period, { per }) {
   const y = series.map((used) => used / per);
-  return { type: "bar", name: plain(name), x: steps(period, y), y, marker: { color: colour(tone) }, hovertemplate: "%{y:,.1~f}" };
+  return {
+    type: "bar",
+    name: plain(name),
+    x: steps(period, y),
+    y,
+    marker: { color: colour(tone) },
+    hovertemplate: "%{y:,.1~f}",
+  };
 }
 
 function shares(kind, portions, { unit, per }, charted) {
@@ -70,21 +98,39 @@ function shares(kind, portions, { unit, per }, charted) {
   const linked = (name) => kind === "User" && state.me.sees_all && { href: link("line", { user: name }) };
   const columns = {
     [kind]: ({ name, team }) => [
-      name === null ? h("span.soft", "Everyone else") : h(linked(name) ? "a" : "strong", linked(name) || {}, h("bdi", name)),
+      name === null
+        ? h("span.soft", "Everyone else")
+        : h(linked(name) ? "a" : "strong", linked(name) || {}, h("bdi", name)),
       team && team !== name && h("span.soft.small", ` · ${team}`),
     ],
     Share: (portion) => meter(portion.share, { tone: tone(portion), mark: portion.entitled }),
     Used: ({ share }) => h("strong", percent(share)),
     Entitled: ({ entitled }) => percent(entitled),
     [unit]: ({ used }) => compact(used / per),
-    Waiting: ({ waiting }) => h("span", { style: toned(waiting ? "ink" : "soft", { color: "var(--tone)" }) }, count(waiting)),
+    Waiting: ({ waiting }) =>
+      h("span", { style: toned(waiting ? "ink" : "soft", { color: "var(--tone)" }) }, count(waiting)),
   };
   const about = "The mark is the entitlement. What others leave unused, anyone may take.";
-  return card({ title: `${kind}s`, about }, table("shares", columns, portions, ({ name }) => name));
+  return card(
+    { title: `${kind}s`, about },
+    table("shares", columns, portions, ({ name }) => name),
+  );
 }
 
 function exported({ unit, teams, users }) {
-  const row = (kind) => ({ name, team, weight, used, share, entitled, waiting, running }) =>
-    ({ kind, name, team, weight, unit, used, share, entitled, waiting, running });
+  const row =
+    (kind) =>
+    ({ name, team, weight, used, share, entitled, waiting, running }) => ({
+      kind,
+      name,
+      team,
+      weight,
+      unit,
+      used,
+      share,
+      entitled,
+      waiting,
+      running,
+    });
   return [...teams.map(row("team")), ...users.map(row("user"))];
 }

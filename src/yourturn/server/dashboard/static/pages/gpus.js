@@ -6,7 +6,20 @@ import { ticketLink, withFilters } from "../lib/route.js";
 import { log } from "../parts/log.js";
 import { hasEnded } from "../parts/tickets.js";
 import {
-  badge, card, empty, exportButton, heading, legend, meter, notice, prose, spanChoices, spanOf, toned, toneOf, warnings,
+  badge,
+  card,
+  empty,
+  exportButton,
+  heading,
+  legend,
+  meter,
+  notice,
+  prose,
+  spanChoices,
+  spanOf,
+  toned,
+  toneOf,
+  warnings,
 } from "../parts/widgets.js";
 
 const STRETCHES = { waiting: "wait-fill", running: "good", preempted: "other", held: "soft" };
@@ -20,11 +33,24 @@ export default {
     const { cards, timeline: jobs } = data;
     const free = cards.filter(({ card }) => card.state === "free").length;
     const followed = jobs.find(({ id }) => id && id === query.log);
-    const noCards = empty("This server has no GPUs", "`yourturn doctor` says why, and `yourturn serve --fake-gpus 4` pretends some.");
+    const noCards = empty(
+      "This server has no GPUs",
+      "`yourturn doctor` says why, and `yourturn serve --fake-gpus 4` pretends some.",
+    );
     return [
-      heading("GPUs and jobs", `${counted(cards.length, "card")}, ${free} free.`, spanChoices(query), exportButton("jobs", exported(jobs))),
+      heading(
+        "GPUs and jobs",
+        `${counted(cards.length, "card")}, ${free} free.`,
+        spanChoices(query),
+        exportButton("jobs", exported(jobs)),
+      ),
       warnings(data.warnings),
-      cards.length ? h(".cards", cards.map((report) => gpu(report, data.at))) : card({}, noCards),
+      cards.length
+        ? h(
+            ".cards",
+            cards.map((report) => gpu(report, data.at)),
+          )
+        : card({}, noCards),
       followed && output(followed),
       timeline(data, spanOf(query)),
     ];
@@ -41,12 +67,20 @@ function gpu({ card: gpu, holders, findings, utilization }, now) {
       about: gpu.fake ? "Simulated" : gpu.type,
       aside: badge(toneOf(gpu.state), words(gpu.state)),
     },
-    h(".inside",
-      reading("Memory", used == null ? `${gib(total)}, use not measured` : `${gib(used)} of ${gib(total)}`),
-      (used != null || booked > 0) && meter(used / total, { tone: "info", mark: booked && total ? booked / total : null }),
+    h(
+      ".inside",
+      reading(used == null ? "Memory booked" : "Memory used", `${gib(used ?? booked ?? 0)} of ${gib(total)}`),
+      meter((used ?? booked) / total, {
+        tone: "info",
+        mark: used != null && booked < total && booked ? booked / total : null,
+      }),
       reading("Activity", gpu.utilization == null ? "not measured" : percent(gpu.utilization / 100)),
       utilization.some((busy) => busy != null) && spark(utilization),
-      h("ul.holders", holders.map((job) => holder(job, now)), !holders.length && h("li.soft", "No job holds it.")),
+      h(
+        "ul.holders",
+        holders.map((job) => holder(job, now)),
+        !holders.length && h("li.soft", "No job holds it."),
+      ),
       gpu.detail && h("p.soft.small", prose(gpu.detail)),
       findings.map(({ message, fix }) => notice("wait-fill", prose(message), fix && [" ", prose(fix)])),
     ),
@@ -56,7 +90,9 @@ function gpu({ card: gpu, holders, findings, utilization }, now) {
 function spark(samples) {
   const points = samples.map((busy, index) => `H${index}V${100 - (busy ?? 0)}`).join("");
   const viewBox = `0 0 ${samples.length || 1} 100`;
-  return h("svg.spark", { viewBox, preserveAspectRatio: "none", "aria-hidden": "true" },
+  return h(
+    "svg.spark",
+    { viewBox, preserveAspectRatio: "none", "aria-hidden": "true" },
     h("path", { d: `M0 100${points}H${samples.length}V100z` }),
   );
 }
@@ -67,7 +103,11 @@ function jobName({ id, name, engine }) {
 }
 
 function holder(job, now) {
-  const facts = [job.user, job.booked_mib && `${gib(job.booked_mib)} booked`, duration(Math.max(1, now - job.since))];
+  const facts = [
+    job.user,
+    job.booked_mib && `${gib(job.booked_mib)} booked`,
+    duration(Math.max(1, now - job.since)),
+  ];
   return h("li", { key: job.id }, jobName(job), h("p.soft.small", facts.filter(Boolean).join(" · ")));
 }
 
@@ -88,10 +128,15 @@ function timeline({ timeline: jobs, start, at }, span) {
   const said = ({ state, start, end }) => `${words(state)} for ${duration(Math.max(0, (end ?? at) - start))}`;
   const bar = (stretch) => {
     const [left, right] = [place(stretch.start), `calc(100% - ${place(stretch.end ?? at)})`];
-    return h("i", { title: said(stretch), style: toned(STRETCHES[stretch.state] ?? "soft", { left, right }) });
+    return h("i", {
+      title: said(stretch),
+      style: toned(STRETCHES[stretch.state] ?? "soft", { left, right }),
+    });
   };
   const row = (job) =>
-    h("li", { key: job.id },
+    h(
+      "li",
+      { key: job.id },
       h("p", jobName(job), h("span.soft.small", " ", h("bdi", job.user), ` · ${counted(job.gpus, "GPU")}`)),
       h(".track", { role: "img", "aria-label": job.stretches.map(said).join(", ") }, job.stretches.map(bar)),
       badge(toneOf(job.state), words(job.state)),
@@ -101,14 +146,28 @@ function timeline({ timeline: jobs, start, at }, span) {
     );
   const ticks = [from, (from + at) / 2].map((time) => h("span", clock(time * 1000)));
   const aside = legend(Object.entries(STRETCHES).map(([name, tone]) => ({ name: words(name), tone })));
-  return card({ title: "Timeline", aside },
-    h("ul.timeline", h("li.axis.soft.small", { "aria-hidden": "true" }, h("div", ticks, h("span", "now"))), jobs.toReversed().map(row)),
+  return card(
+    { title: "Timeline", aside },
+    h(
+      "ul.timeline",
+      h("li.axis.soft.small", { "aria-hidden": "true" }, h("div", ticks, h("span", "now"))),
+      jobs.toReversed().map(row),
+    ),
   );
 }
 
 function exported(jobs) {
   const iso = (time) => time && new Date(time * 1000).toISOString();
   return jobs.flatMap(({ id, name, user, tier, gpus, stretches }) =>
-    stretches.map(({ state, start, end }) => ({ id, name, user, tier, gpus, state, start: iso(start), end: iso(end) })),
+    stretches.map(({ state, start, end }) => ({
+      id,
+      name,
+      user,
+      tier,
+      gpus,
+      state,
+      start: iso(start),
+      end: iso(end),
+    })),
   );
 }

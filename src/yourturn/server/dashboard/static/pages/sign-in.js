@@ -7,13 +7,29 @@ import { notice, prose } from "../parts/widgets.js";
 export default {
   title: "Sign in",
   view: () =>
-    h("form.card.sign-in", { onsubmit },
+    h(
+      "form.card.sign-in",
+      { onsubmit },
       h("h1", "Sign in"),
-      h("p.soft", state.me.may_read ? "Anyone may look. Sign in to act on tickets and read logs." : "This server needs a key."),
+      h(
+        "p.soft",
+        state.me.may_read
+          ? "Anyone may look. Sign in to act on tickets and read logs."
+          : "This server needs a key.",
+      ),
       state.signInNote && notice("bad", prose(state.signInNote)),
-      h("label", "Key", h("input", { name: "secret", type: "password", autocomplete: "current-password", required: true })),
+      h(
+        "label",
+        "Key",
+        h("input", { name: "secret", type: "password", autocomplete: "current-password", required: true }),
+      ),
       h("button.primary", "Sign in"),
-      h("p.soft.small", prose("No key? On the server, `yourturn dashboard` prints a link that signs you in, and an admin can make a key with `yourturn keys add NAME`.")),
+      h(
+        "p.soft.small",
+        prose(
+          "No key? On the server, `yourturn dashboard` prints a link that signs you in, and an admin can make a key with `yourturn keys add NAME`.",
+        ),
+      ),
     ),
 };
 

@@ -3,24 +3,39 @@ import { count, duration, percent, UNKNOWN, words } from "../lib/format.js";
 import { ticketLink } from "../lib/route.js";
 import { badge, card, empty, meter, prose, table, toneOf } from "./widgets.js";
 
-const named = (name, note, detail) => [h("strong", name), h("p.soft.small", note), detail && h("p.small", prose(detail))];
+const named = (name, note, detail) => [
+  h("strong", name),
+  h("p.soft.small", note),
+  detail && h("p.small", prose(detail)),
+];
 
 export function backends(all) {
   const shown = all.filter(({ state }) => state !== "stopped");
   if (all.length && !shown.length) return null; // Managed engines, all asleep.
   const columns = {
     Backend: (backend) =>
-      named(backend.url, [backend.engine, backend.models.join(", ")].filter(Boolean).join(" · "), backend.detail),
+      named(
+        backend.url,
+        [backend.engine, backend.models.join(", ")].filter(Boolean).join(" · "),
+        backend.detail,
+      ),
     State: ({ state }) => badge(toneOf(state), words(state)),
     Window: ({ in_flight, window, signal }) => [
-      h("p", `${count(in_flight)} of ${count(window)} in use `, h("span.soft.small", `· ${signal.replaceAll("_", " ")}`)),
+      h(
+        "p",
+        `${count(in_flight)} of ${count(window)} in use `,
+        h("span.soft.small", `· ${signal.replaceAll("_", " ")}`),
+      ),
       meter(in_flight / window),
     ],
     "Engine queue": ({ engine_waiting }) => count(engine_waiting),
     "KV cache": ({ kv_usage }) => percent(kv_usage),
   };
   const none = empty("No backend yet", "Put yourturn in front of an engine: `yourturn serve --backend URL`");
-  return card({ title: "Backends" }, shown.length ? table("backends", columns, shown, ({ url }) => url) : none);
+  return card(
+    { title: "Backends" },
+    shown.length ? table("backends", columns, shown, ({ url }) => url) : none,
+  );
 }
 
 export function engines(all) {
@@ -31,7 +46,13 @@ export function engines(all) {
     "Loads in": ({ load_s }) => duration(load_s),
     Log: ({ job }) => (job ? h("a", { href: ticketLink(job) }, `Job ${job}`) : UNKNOWN),
   };
-  return all.length > 0 && card({ title: "Managed engines" }, table("engines", columns, all, ({ name }) => name));
+  return (
+    all.length > 0 &&
+    card(
+      { title: "Managed engines" },
+      table("engines", columns, all, ({ name }) => name),
+    )
+  );
 }
 
 function replicas(engine) {

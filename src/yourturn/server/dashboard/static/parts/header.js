@@ -16,24 +16,47 @@ export function header(tabs) {
   const mayRead = state.me?.may_read !== false;
   const { name, query } = route();
   const tab = ([path, page]) =>
-    h("a", { href: link(path, { span: page.spans && query.span }), "aria-current": path === name && "page" }, page.title);
-  return h("header.top", h("div",
-    h("a.brand", { href: "#/" }, h("img", { src: "dashboard/icon.svg", alt: "", width: 24, height: 24 }), "yourturn"),
-    mayRead && h("nav", { "aria-label": "Pages" }, [...tabs].map(tab)),
-    h(".tools", mayRead && pulse(), themeButton(), mayRead && account(state.me)),
-  ));
+    h(
+      "a",
+      { href: link(path, { span: page.spans && query.span }), "aria-current": path === name && "page" },
+      page.title,
+    );
+  return h(
+    "header.top",
+    h(
+      "div",
+      h(
+        "a.brand",
+        { href: "#/" },
+        h("img", { src: "dashboard/icon.svg", alt: "", width: 24, height: 24 }),
+        "yourturn",
+      ),
+      mayRead && h("nav", { "aria-label": "Pages" }, [...tabs].map(tab)),
+      h(".tools", mayRead && pulse(), themeButton(), mayRead && account(state.me)),
+    ),
+  );
 }
 
 function iconButton(icon, label, onclick) {
-  const drawing = h("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: ICONS[icon] }));
+  const drawing = h(
+    "svg.icon",
+    { viewBox: "0 0 16 16", "aria-hidden": "true" },
+    h("path", { d: ICONS[icon] }),
+  );
   return h("button.quiet", { onclick, title: label, "aria-label": label }, drawing);
 }
 
 function pulse() {
-  const [tone, label] = state.paused ? ["wait", "Paused"] : isOffline() ? ["bad", "Reconnecting"] : ["good", "Live"];
+  const [tone, label] = state.paused
+    ? ["wait", "Paused"]
+    : isOffline()
+      ? ["bad", "Reconnecting"]
+      : ["good", "Live"];
   return [
     h("span", { role: "status" }, badge(tone, label)),
-    state.paused ? iconButton("play", "Resume updates", togglePause) : iconButton("pause", "Pause updates", togglePause),
+    state.paused
+      ? iconButton("play", "Resume updates", togglePause)
+      : iconButton("pause", "Pause updates", togglePause),
   ];
 }
 

@@ -14,7 +14,14 @@ export function log(id, ended) {
     if (!followers.has(element)) followers.set(element, new Follower(element, id));
     followers.get(element).update(ended);
   };
-  return h("pre.log", { key: id, tabindex: 0, role: "log", "aria-live": "off", "aria-label": `Output of job ${id}`, draw });
+  return h("pre.log", {
+    key: id,
+    tabindex: 0,
+    role: "log",
+    "aria-live": "off",
+    "aria-label": `Output of job ${id}`,
+    draw,
+  });
 }
 
 export function dropUnusedLogs() {
@@ -27,7 +34,11 @@ export function dropUnusedLogs() {
 
 /** As a terminal would show it: a progress bar that rewrites its line appears once. */
 const tidy = (text) =>
-  text.replace(ESCAPES, "").split("\n").map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
+  text
+    .replace(ESCAPES, "")
+    .split("\n")
+    .map((line) => line.split("\r").findLast(Boolean) ?? "")
+    .join("\n");
 
 class Follower {
   #decoder = new TextDecoder();
@@ -57,7 +68,7 @@ class Follower {
     try {
       const query = { follow: 1, offset: this.#offset };
       const reader = (await send("GET", `${ticketPath(this.id)}/log`, { query, signal })).body.getReader();
-      for (let chunk; (chunk = (await reader.read()).value); ) this.#add(chunk);
+      for (let chunk; (chunk = (await reader.read()).value);) this.#add(chunk);
       this.#complete = ended;
     } catch (error) {
       if (error.status) this.element.dataset.note = error.message;
@@ -78,7 +89,8 @@ class Follower {
     const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 24;
     const cut = this.#text.length === KEPT ? `… \`yourturn logs ${this.id}\` has the earlier output.\n` : "";
     const [text, shown] = [cut + tidy(this.#text), element.textContent];
-    if (text.startsWith(shown)) element.append(text.slice(shown.length)); // This keeps a selection.
+    if (text.startsWith(shown))
+      element.append(text.slice(shown.length)); // This keeps a selection.
     else element.textContent = text;
     element.normalize();
     if (atEnd) element.scrollTop = element.scrollHeight;

@@ -22,7 +22,8 @@ export const stateBadge = (ticket) => badge(...stateOf(ticket));
 export function actions(ticket, status) {
   if (!ticket.id || hasEnded(ticket) || ticket.state === "stopping") return null;
   const button = (label, onclick) => h("button", { onclick, "aria-label": `${label} ${ticket.id}` }, label);
-  return h(".actions",
+  return h(
+    ".actions",
     mayBoost(ticket, status) && button("Boost", () => boost(ticket)),
     ticket.job && ticket.state === "waiting" && button("Hold", () => hold(ticket)),
     button("Cancel", () => cancel(ticket)),
@@ -35,7 +36,11 @@ function mayBoost(ticket, { users, tiers }) {
 }
 
 const boost = (ticket) =>
-  act(ticket, "POST", "/boost", { verb: "Boost", done: "boosted", effect: "It moves up a tier, for one burst credit." });
+  act(ticket, "POST", "/boost", {
+    verb: "Boost",
+    done: "boosted",
+    effect: "It moves up a tier, for one burst credit.",
+  });
 
 const hold = (ticket) =>
   act(ticket, "POST", "/hold", {
@@ -69,9 +74,14 @@ function confirmed(ticket, verb, effect) {
   render(dialog, [
     h("h2", { id: "question" }, `${verb} ${KINDS[ticket.kind].toLowerCase()} ${ticket.id}?`),
     h("p.soft", "It belongs to ", h("bdi", ticket.user), ". ", prose(effect)),
-    h(".actions",
+    h(
+      ".actions",
       h("button", { onclick: () => dialog.close() }, "Leave it"),
-      h("button", { class: verb === "Cancel" ? "danger" : "primary", onclick: () => dialog.close("yes") }, `${verb} it`),
+      h(
+        "button",
+        { class: verb === "Cancel" ? "danger" : "primary", onclick: () => dialog.close("yes") },
+        `${verb} it`,
+      ),
     ),
   ]);
   dialog.showModal();
