@@ -64,6 +64,13 @@ async def keep_asking(http: aiohttp.ClientSession, key: str, user: str) -> None:
             await response.read()
 
 
+async def submit(http: aiohttp.ClientSession, count: int) -> None:
+    for _ in range(count):
+        async with http.post("/api/v1/jobs", json={"command": ["true"], "workdir": "/"}) as response:
+            assert response.status == 201, await response.text()
+            await response.read()
+
+
 async def keep_looking(http: aiohttp.ClientSession, token: str, page: str, delay_s: float) -> None:
     await asyncio.sleep(delay_s)
     for turn in itertools.count():
@@ -121,8 +128,9 @@ async def measure(users: int, requests: int, jobs: int) -> list[float]:
         admins = [await sign_in((await admin.add_key("admin", admin=True)).key)] * DASHBOARDS
         for card in range(8 if jobs else 0):
             await admin.drain(str(card))  # So that no process is left behind.
-        for _ in range(jobs // 50):
-            await asyncio.gather(*(admin.submit(["true"]) for _ in range(50)))
+        local = aiohttp.UnixConnector(str(StateDir(state).socket))
+        async with aiohttp.ClientSession("http://localhost", connector=local) as socket:
+            await asyncio.gather(*(submit(socket, jobs // 50) for _ in range(50)))
         load = [asyncio.create_task(keep_answering(engine))]
         await stack.enter_async_context(running(load))
         for number in range(requests + 1):
