@@ -4,8 +4,11 @@ import asyncio
 import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import aiohttp
+from filelock import FileLock
 
 from tests.support.gateway import CHAT, chat
 
@@ -21,9 +24,11 @@ FLAGS = [
 
 def chromium():
     """The one on PATH. Root on a new Debian machine gets Debian's."""
-    if not _on_path() and os.geteuid() == 0 and shutil.which("apt-get"):
-        subprocess.run(["apt-get", "-qq", "update"], check=True)
-        subprocess.run(["apt-get", "-qq", "install", "--no-install-recommends", "chromium"], check=True)
+    with FileLock(Path(tempfile.gettempdir()) / f"yourturn-chromium-{os.geteuid()}.lock"):  # Across workers.
+        if not _on_path() and os.geteuid() == 0 and shutil.which("apt-get"):
+            apt = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120"]
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run([*apt, "install", "--no-install-recommends", "chromium"], check=True)
     assert _on_path(), "The dashboard's tests need Chromium or Chrome on PATH."
     return _on_path()
 

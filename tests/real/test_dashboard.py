@@ -83,7 +83,11 @@ async def test_names_stay_text_on_every_page_and_in_exports(visit):
     waiting = await tab.ask(MARKUP)
     await tab.follow_link()
     await page.locator(".chart .scatterlayer .trace").first.wait_for(state="attached")
-    for fragment, title in (("line", "Waiting for m"), (f"ticket/{waiting}", "Details"), ("gpus", "Timeline")):
+    for fragment, title in (
+        ("line", "Waiting for m"),
+        (f"ticket/{waiting}", "Details"),
+        ("gpus", "Timeline"),
+    ):
         await tab.open(fragment)
         await expect(tab.card(title)).to_contain_text(MARKUP)
         await expect(page.locator("main img")).to_have_count(0)
@@ -155,7 +159,7 @@ async def test_actions_are_offered_only_where_allowed(visit):
     assert (lucky.boosted, job.state, plain.state) == (True, "held", "cancelled")
 
 
-async def test_filters_focus_and_pause(visit):
+async def test_filters_and_focus_last_and_a_paused_or_hidden_page_asks_nothing(visit):
     tab, page = await visit()
     for user in ("u0", "u1", "u2"):
         await tab.ask(user)
@@ -177,6 +181,11 @@ async def test_filters_focus_and_pause(visit):
     assert len(tab.calls) == calls
     await page.keyboard.press("Enter")
     await expect(users).to_have_text(["u2", "u2"])
+
+    await page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+    calls = len(tab.calls)
+    await page.clock.run_for(60_000)
+    assert len(tab.calls) == calls
 
 
 async def test_a_ticket_counts_down_and_its_forecast_is_judged(visit):

@@ -113,7 +113,10 @@ function holder(job, now) {
 
 function output(job) {
   const aside = h("a.button", { href: withFilters({ log: "" }) }, "Close");
-  return card({ title: `Output of job ${job.id}`, about: job.name, aside }, log(job.id, hasEnded(job)));
+  return card(
+    { title: `Output of job ${job.id}`, about: job.name, aside },
+    log(job.id, hasEnded(job), { reveal: true }),
+  );
 }
 
 /** The axis begins with the first job, so that a young timeline is not a sliver. */

@@ -9,9 +9,12 @@ const RETRY_MS = 2000;
 const ESCAPES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 const followers = new Map();
 
-export function log(id, ended) {
+export function log(id, ended, { reveal = false } = {}) {
   const draw = (element) => {
-    if (!followers.has(element)) followers.set(element, new Follower(element, id));
+    if (!followers.has(element)) {
+      followers.set(element, new Follower(element, id));
+      if (reveal) requestAnimationFrame(() => element.scrollIntoView({ block: "center" }));
+    }
     followers.get(element).update(ended);
   };
   return h("pre.log", {
