@@ -1,6 +1,6 @@
 """What the dashboard and `top` read. Times are Unix times, shares run from 0 to 1, and unknown is None.
 
-Callers share these answers, so one may be up to ten seconds old: `at` says when it was made. `span` is `hour`
+Callers share these answers, so one may be up to 18 seconds old: `at` says when it was made. `span` is `hour`
 (the default: 60 steps of a minute) or `day` (96 steps of 15 minutes). A series is oldest first, its step `i`
 begins at `start + i * step_s`, and its last step is still filling.
 """

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 _SHARE_OF_A_CORE = 0.015
 _FRESH_S = 0.9  # So that whoever asks each second gets news each time.
-_OLDEST_S = 10.0
+_OLDEST_S = 18.0
 _MOST = 256
 
 
