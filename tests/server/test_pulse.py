@@ -3,17 +3,21 @@ import math
 import random
 import sys
 
+import httpx
 import pytest
 
 from tests.support.engine import token
 from tests.support.gateway import chat
 from yourturn import AsyncClient, Refused
+from yourturn.server.api.line import one_to_a_place
 from yourturn.server.api.overview import score
+from yourturn.server.pulse import shared as sharing
 from yourturn.server.pulse.cards import CardLog
 from yourturn.server.pulse.shared import Shared
 from yourturn.server.pulse.steps import Span, Step
 from yourturn.types.jobs import GpuStatus
 from yourturn.types.pulse import Outcome
+from yourturn.types.tickets import State, TicketView
 
 
 async def complete(s, engine, **who):
@@ -65,6 +69,95 @@ async def test_the_line_is_in_turn_order_with_phases(serve, engine, stack):
     assert [(t.id, t.user) for t in line.tickets] == [(None, "flood")] * 5
     assert line.tickets[0].phase == "generating"
     assert [t.kind for t in (await stranger.front(kind="durable")).tickets] == ["durable"]
+
+
+@pytest.fixture
+def kept_long(monkeypatch):
+    """Answers are kept as long as a busy server keeps them."""
+    monkeypatch.setattr(sharing, "_FRESH_S", sharing._OLDEST_S)
+
+
+async def test_an_old_line_lists_tickets_as_they_are_now(serve, engine, kept_long):
+    s = await serve(1)
+    pending = [await s.queue(user=user) for user in ("u0", "u1", "u2", "u3")]
+    before = await s.admin.front()
+    await (await engine.next()).reply()
+    await (await pending[0]).read()
+    await s.holds(waiting=2, running=1)
+    line = await s.admin.front(state="waiting")
+    assert ([(t.user, t.position) for t in line.tickets], line.total) == ([("u2", 1), ("u3", 2)], 2)
+    assert line.at == before.at
+    line = await s.admin.front(1)
+    assert ([(t.user, t.state) for t in line.tickets], line.total) == (
+        [("u1", "running"), ("u2", "waiting")],
+        3,
+    )
+    await s.admin.cancel(line.tickets[1].id)
+    assert [t.user for t in (await s.admin.front(state="waiting")).tickets] == ["u3"]
+
+
+def test_no_two_tickets_of_one_line_share_a_place():
+    tickets = [
+        TicketView(
+            id=None, kind="request", user="u", team="u", tier="t", state=State.WAITING, model=m, position=at
+        )
+        for m, at in (("a", 2), ("a", 1), ("b", 1), ("a", 1), ("a", 9))
+    ]
+    places = [(t.model, t.position) for t in one_to_a_place(tickets)]
+    assert places == [("a", 1), ("b", 1), ("a", 2), ("a", 3), ("a", 9)]
+
+
+async def test_no_shared_answer_reaches_the_wrong_viewer(serve, engine, stack, kept_long):
+    s = await serve(1, auth="keys")
+    plain, proxy = (await s.admin.add_key("alpha")).key, (await s.admin.add_key("ui", proxy=True)).key
+    for key, name in ((plain, "bravo"), (plain, "delta"), (proxy, "gamma"), (proxy, "kappa")):
+        await s.queue(key=key, user=name)
+    ids = {t.end_user or t.user: t.id for t in (await s.admin.front()).tickets}
+    await s.admin.fairness()
+    http = await stack.enter_async_context(httpx.AsyncClient(base_url=s.url, trust_env=False, verify=False))
+    for key, prefix, own in (
+        (plain, "", {"bravo", "delta"}),
+        (plain, "/u/bravo", {"bravo"}),
+        (plain, "/u/nobody", set()),
+        (proxy, "", {"gamma", "kappa"}),
+        (proxy, "/u/gamma", {"gamma"}),
+    ):
+        headers = {"X-Api-Key": key}
+        session = (await http.post(f"{prefix}/api/v1/sessions", json={}, headers=headers)).json()["token"]
+        for base, secret in ((prefix, key), ("/u/kappa" if prefix else "", session)):
+            text = ""
+            for view in ("overview", "line", "fairness", "gpus", "accuracy", "me"):
+                response = await http.get(f"{base}/api/v1/{view}", headers={"X-Api-Key": secret})
+                text += response.raise_for_status().text
+            assert {name for name in ids if name in text} == own
+            assert {name for name in ids if ids[name] in text} == own
+            assert ("alpha" in text) == (key == plain)
+    assert (await http.get("/api/v1/line")).status_code == 401
+
+
+async def test_an_answer_cut_from_another_goes_with_it(kept_long):
+    shared, numbers = Shared(), iter(range(3))
+
+    async def make():
+        return next(numbers)
+
+    assert [await shared.get("key", make, source_at) for source_at in (1.0, 1.0, 2.0)] == [0, 0, 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Jobs need Linux.")
+async def test_a_log_can_be_read_from_near_its_end(new_lab):
+    lab = await new_lab()
+    job = await lab.submit(["printf", "0123456789"])
+    await lab.output(job)
+    for query, text in (
+        ("tail=3", "789"),
+        ("tail=3&offset=9", "9"),
+        ("tail=99", "0123456789"),
+        ("tail=0", ""),
+    ):
+        response = await lab.http.get(f"/tickets/{job}/log?follow=1&{query}")
+        assert (response.text, int(response.headers["X-Log-Offset"])) == (text, 10 - len(text))
+    assert (await lab.http.get(f"/tickets/{job}/log?tail=-1")).status_code == 400
 
 
 async def test_under_keys_a_user_sees_their_own_and_the_sum_of_the_rest(serve, engine, stack):

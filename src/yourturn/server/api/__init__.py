@@ -48,7 +48,7 @@ class Operation:
 
     @property
     def moves_line(self) -> bool:
-        return self.run in (*_MOVES, jobs.release, jobs.retry)
+        return self.run in (*_MOVES, jobs.release, jobs.retry, admin.reload)
 
 
 _MOVES = (tickets.cancel, tickets.boost, jobs.hold, admin.drain, admin.resume)
@@ -77,7 +77,7 @@ OPERATIONS = (
     Operation("POST", "/api/v1/tickets/{id}/hold", jobs.hold),
     Operation("POST", "/api/v1/tickets/{id}/release", jobs.release),
     Operation("POST", "/api/v1/tickets/{id}/retry", jobs.retry),
-    Operation("GET", "/api/v1/tickets/{id}/log", jobs.log, ("follow", "offset"), streams=jobs.BYTES),
+    Operation("GET", "/api/v1/tickets/{id}/log", jobs.log, ("follow", "offset", "tail"), streams=jobs.BYTES),
     Operation("GET", "/api/v1/tickets/{id}/lease", jobs.lease, streams=jobs.JSON_LINES),
     Operation("POST", "/api/v1/tickets/{id}/exit", jobs.report_exit, ("code",)),
     Operation("POST", "/api/v1/drain", admin.drain, ("target",)),

@@ -113,7 +113,7 @@ async def fairness(api: Api, request: web.Request, who: Principal) -> Fairness:
         requests, gpus = (part.seen_by(user, rules.user(who.user).team) for part in parts)
         return Fairness(at=now, start=span.start(now), step_s=span.step_s, requests=requests, gpus=gpus)
 
-    return await pulse.shared.get(("fairness", name, user), make)
+    return await pulse.shared.get(("fairness", name, user), make, now)
 
 
 def _entitle(users: dict[str, _Part], rules: Rules) -> None:

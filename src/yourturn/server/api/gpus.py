@@ -21,14 +21,15 @@ async def gpus(api: Api, request: web.Request, who: Principal) -> Gpus:
     """Each card with its holders, samples and findings, and jobs' lives in a `span` of an hour or a day."""
     name, pulse = reading.span(request), api.pulse
 
-    async def look() -> tuple[list[CardReport], list[Life]]:
+    async def look() -> tuple[float, list[CardReport], list[Life]]:
         front = (job for job in api.jobs.scheduler.front(_FRONT) if isinstance(job, Member))
         return (
+            pulse.now(),
             [_report(api, card) for card in api.jobs.cards.status(lambda _: True)],
             [Life.of(job) for job in front if job.id not in pulse.timeline.lives],
         )
 
-    reports, waiting = await pulse.shared.get("cards", look)
+    looked_at, reports, waiting = await pulse.shared.get("cards", look)
 
     async def make() -> Gpus:
         now = pulse.now()
@@ -42,7 +43,7 @@ async def gpus(api: Api, request: web.Request, who: Principal) -> Gpus:
             warnings=api.jobs.warnings(),
         )
 
-    return await pulse.shared.get(("gpus", name, who.viewpoint), make)
+    return await pulse.shared.get(("gpus", name, who.viewpoint), make, looked_at)
 
 
 def _report(api: Api, card: GpuStatus) -> CardReport:

@@ -64,16 +64,25 @@ async def retry(api: Api, request: web.Request, who: Principal) -> TicketView:
 
 
 async def log(api: Api, request: web.Request, who: Principal) -> web.StreamResponse:
-    """A job's output, less its first `offset` bytes. With `follow=1` it goes on until the job has ended."""
+    """A job's output, less its first `offset` bytes. With `follow=1` it goes on until the job has ended.
+
+    `tail` keeps only that many bytes of what is there so far. X-Log-Offset says how many were left out.
+    """
     follow = reading.choice(request, "follow", "0", "1", "false", "true") in ("1", "true")
-    skip = reading.number(request, "offset", 0)
+    skip, tail = reading.number(request, "offset", 0), reading.number(request, "tail", 0)
     entry = await find_job(api, request.match_info["id"], who)
     if not entry.job:
         example = f"{entry.id}_{min(entry.submission.members)}"
         raise Refused(Code.BAD_REQUEST, f"Each job of an array has its own log. Name one, like {example}.")
     if entry.submission.request.attached:
         raise Refused(Code.BAD_REQUEST, f"Job {entry.id} has no log: it is attached to a terminal.")
-    return await _stream(api, request, BYTES, api.jobs.output(entry.job, skip, follow=follow))
+    if request.query.get("tail"):
+        size = 0
+        async for piece in api.jobs.output(entry.job, 0, follow=False):
+            size += len(piece)
+        skip = max(skip, size - tail)
+    output = api.jobs.output(entry.job, skip, follow=follow)
+    return await _stream(api, request, BYTES, output, ("X-Log-Offset", str(skip)))
 
 
 async def lease(api: Api, request: web.Request, who: Principal) -> web.StreamResponse:
@@ -110,11 +119,11 @@ async def _attached(api: Api, request: web.Request, who: Principal) -> tuple[Ent
 
 
 async def _stream(
-    api: Api, request: web.Request, media_type: str, pieces: AsyncIterator[bytes]
+    api: Api, request: web.Request, media_type: str, pieces: AsyncIterator[bytes], *headers: tuple[str, str]
 ) -> web.StreamResponse:
     caller = Caller(request, api.settings().requests.reader_timeout)
     with suppress(ReaderStalled, ConnectionError):
-        await caller.open(200, {"Content-Type": media_type, **_STREAM_HEADERS}.items())
+        await caller.open(200, [("Content-Type", media_type), *_STREAM_HEADERS.items(), *headers])
         async for piece in pieces:
             await caller.write(piece)
         await caller.close()

@@ -61,25 +61,25 @@ async def line(api: Api, request: web.Request, who: Principal) -> Line:
     )
     limit, shared = min(reading.page_size(request, _PAGE), _LARGEST_PAGE), api.pulse.shared
 
-    async def sort() -> list[_Strand]:
-        return _strands(api)
+    async def sort() -> tuple[float, list[_Strand]]:
+        return api.pulse.now(), _strands(api)
 
-    strands = await shared.get("strands", sort)
+    at, strands = await shared.get("strands", sort)
 
     async def make() -> Line:
         found = [s for s in strands if wanted.admits(s.traits) and (who.open_mode or _owns(who, s.items[0]))]
         running, waiting, held = ([s for s in found if s.traits.state == state] for state in _SHOWN)
-        tickets = await _first(api, who, running, limit)
-        front = await _by_position(api, who, waiting, limit)
-        tickets += front + await _first(api, who, held, limit - len(front))
-        tickets.sort(key=_turn)  # Some may have started since they were sorted into strands.
-        total = sum(len(strand.items) for strand in found) + _stored(api, who, wanted)
+        reader = _Reader(api, who, wanted.state)
+        tickets = await reader.first(running, limit) + await reader.by_position(waiting, limit)
+        tickets += await reader.first(held, max(0, limit - sum(t.state is State.WAITING for t in tickets)))
+        started = [t for t in tickets if _listed_as(t.state) is State.RUNNING]
+        queued = [t for t in tickets if _listed_as(t.state) is not State.RUNNING]
+        tickets = started[:limit] + one_to_a_place(queued)[:limit]
+        total = sum(len(strand.items) for strand in found) - reader.gone + _stored(api, who, wanted)
         all_waiting, all_running = api.pulse.open_tickets()
-        return Line(
-            at=api.pulse.now(), tickets=tickets, total=total, waiting=all_waiting, running=all_running
-        )
+        return Line(at=at, tickets=tickets, total=total, waiting=all_waiting, running=all_running)
 
-    return await shared.get(("line", wanted, limit, who.viewpoint), make)
+    return await shared.get(("line", wanted, limit, who.viewpoint), make, at)
 
 
 _SHOWN = (State.RUNNING, State.WAITING, State.HELD)
@@ -100,42 +100,76 @@ def _strands(api: Api) -> list[_Strand]:
     for submission in dict.fromkeys(chain(front, api.jobs.book.open.values())):
         if submission.members:
             t = submission.lead
-            state = State.RUNNING if t.state is State.STOPPING else t.state
-            found["job", state, t.user, t.tier, submission.owner].append(submission)
+            found["job", _listed_as(t.state), t.user, t.tier, submission.owner].append(submission)
     rank = {tier: at for at, tier in enumerate(api.gateway.scheduler.rules.tiers)}
     strands = [_Strand(_Traits(*key[:4]), items) for key, items in found.items() if key[1] in OPEN]
     return sorted(strands, key=lambda strand: rank.get(strand.traits.tier or "", len(rank)))
 
 
-async def _first(api: Api, who: Principal, strands: list[_Strand], limit: int) -> list[TicketView]:
-    """Jobs first, and each strand's first before any strand's second."""
-    ranked = (
-        (strand.traits.kind != "job", at, number, item)
-        for number, strand in enumerate(strands)
-        for at, item in enumerate(strand.items[:limit])
-    )
-    views = [await _view(api, who, item) for *_, item in heapq.nsmallest(limit, ranked)]
-    return [view for view in views if view.state in OPEN]
+class _Reader:
+    """Strands may be seconds old, so each ticket is taken for what it is now."""
+
+    def __init__(self, api: Api, who: Principal, state: str | None) -> None:
+        self._api, self._who, self._state = api, who, state
+        self.gone = 0  # How many no longer match.
+
+    async def first(self, strands: list[_Strand], limit: int) -> list[TicketView]:
+        """Jobs first, and each strand's first before any strand's second."""
+        ranked = (
+            (strand.traits.kind != "job", at, number, item)
+            for number, strand in enumerate(strands)
+            for at, item in enumerate(strand.items[:limit])
+        )
+        return [view for *_, item in heapq.nsmallest(limit, ranked) if (view := await self._read(item))]
+
+    async def by_position(self, strands: list[_Strand], limit: int) -> list[TicketView]:
+        """Those that have started meanwhile come too, and take up none of the `limit`."""
+        rests = [iter(strand.items) for strand in islice(strands, _STRANDS_MERGED)]
+        heads: list[tuple[float, int, TicketView]] = []
+        found: list[TicketView] = []
+
+        async def advance(number: int) -> None:
+            for item in rests[number]:
+                if (view := await self._read(item)) and view.state is State.WAITING:
+                    heapq.heappush(heads, (_turn(view)[1], number, view))
+                    return
+                if view:
+                    found.append(view)
+
+        for number in range(len(rests)):
+            await advance(number)
+        for _ in range(limit):
+            if not heads:
+                break
+            _, number, view = heapq.heappop(heads)
+            found.append(view)
+            await advance(number)
+        return found
+
+    async def _read(self, item: _Item) -> TicketView | None:
+        if not isinstance(item, Submission) or item.members:
+            view = await _view(self._api, self._who, item)
+            if view.state in OPEN and self._state in (None, _listed_as(view.state)):
+                return view
+        self.gone += 1
+        return None
 
 
-async def _by_position(api: Api, who: Principal, strands: list[_Strand], limit: int) -> list[TicketView]:
-    rests = [iter(strand.items) for strand in islice(strands, _STRANDS_MERGED)]
-    heads: list[tuple[float, int, TicketView]] = []
+def one_to_a_place(tickets: list[TicketView]) -> list[TicketView]:
+    """In turn order. Each position is forecast alone while the line moves, so two can come out the same."""
+    last: defaultdict[tuple[bool, str | None], int] = defaultdict(int)
+    placed = []
+    for ticket in sorted(tickets, key=_turn):
+        if ticket.position:
+            its_line = ticket.job is not None, ticket.model
+            last[its_line] = max(ticket.position, last[its_line] + 1)
+            ticket = replace(ticket, position=last[its_line])
+        placed.append(ticket)
+    return sorted(placed, key=_turn)
 
-    async def advance(number: int) -> None:
-        for item in rests[number]:
-            if (view := await _view(api, who, item)).state in OPEN:
-                heapq.heappush(heads, (_turn(view)[1], number, view))
-                return
 
-    for number in range(len(rests)):
-        await advance(number)
-    found: list[TicketView] = []
-    while heads and len(found) < limit:
-        _, number, view = heapq.heappop(heads)
-        found.append(view)
-        await advance(number)
-    return found
+def _listed_as(state: State) -> State:
+    return State.RUNNING if state is State.STOPPING else state
 
 
 async def _view(api: Api, who: Principal, item: _Item) -> TicketView:
@@ -157,10 +191,12 @@ def _owns(who: Principal, item: _Item) -> bool:
 def _stored(api: Api, who: Principal, wanted: _Traits) -> int:
     """Durable requests that are behind the line, in the store."""
     rules = api.gateway.scheduler.rules
+    named = None if who.admin or who.open_mode or not who.sender.named else who.sender.identify()
     return sum(
         queue.stored
         for key, queue in api.durable.queue.backlog.queues.items()
         if who.sees_user(key.user)
+        and named in (None, (key.user, key.end_user))
         and wanted.admits(_Traits("durable", "waiting", key.user, rules.tier_for(key.user, key.asked_tier)))
     )
 

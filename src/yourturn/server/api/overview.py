@@ -36,7 +36,7 @@ async def overview(api: Api, request: web.Request, who: Principal) -> Overview:
             warnings=present.warnings,
         )
 
-    return await pulse.shared.get(("overview", name, who.admin), make)
+    return await pulse.shared.get(("overview", name, who.admin, who.open_mode), make)
 
 
 async def accuracy(api: Api, request: web.Request, who: Principal) -> Accuracy:

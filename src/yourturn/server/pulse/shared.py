@@ -18,6 +18,7 @@ _MOST = 256
 class _Answer:
     task: asyncio.Future[Any]
     made_at: float
+    source_at: float
     cost_s: float = 0.0
 
 
@@ -28,13 +29,17 @@ class Shared:
         self._answers: dict[Hashable, _Answer] = {}
         self._keep_s = _FRESH_S
 
-    async def get(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+    async def get(self, key: Hashable, make: Callable[[], Awaitable[T]], source_at: float = 0.0) -> T:
+        """One that is cut from another answer, made at `source_at`, goes with it. Their ages would add up."""
         answer, now = self._answers.get(key), time.monotonic()
-        if answer is None or (answer.task.done() and now - answer.made_at >= self._keep_s):
+        if answer is None or (
+            answer.task.done() and (now - answer.made_at >= self._keep_s or answer.source_at != source_at)
+        ):
             self._tidy(now)
             self._answers.pop(key, None)
             cost_s = answer.cost_s if answer else 0.0
-            answer = self._answers[key] = _Answer(asyncio.ensure_future(self._make(key, make)), now, cost_s)
+            task = asyncio.ensure_future(self._make(key, make))
+            answer = self._answers[key] = _Answer(task, now, source_at, cost_s)
         # Shielded, as others may be waiting for what a caller who hangs up began.
         result: T = await asyncio.shield(answer.task)
         return result
