@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 import pytest_asyncio
+from msgspec.structs import replace
 from playwright.async_api import async_playwright, expect
 
 from tests.real.browser import FLAGS, Visit, chromium
@@ -219,6 +220,40 @@ async def test_a_named_request_opens_without_a_key_under_its_users_prefix(visit)
     await tab.open("ticket/other", "/u/u1")
     await expect(page.locator(".empty")).to_contain_text("No ticket other")
     tab.forgive("status of 404")
+
+
+async def test_a_card_shows_its_memory_activity_and_finding_and_a_long_log_its_end(visit, monkeypatch):
+    tab, page = await visit()
+    gate = tab.lab.gate()
+    job = await tab.lab.submit(["sh", "-c", 'seq 100000; "$@"', "sh", *gate.command])
+    await tab.lab.printed(job, b"started")
+    cards, pulse = tab.lab.jobs.cards, tab.lab.server.pulse
+    (card,) = cards.status(lambda _: True)
+    idle = replace(card, fake=False, utilization=0, memory_used_mib=9216, memory_total_mib=24576)
+    monkeypatch.setattr(cards, "status", lambda _: [idle])
+    pulse.cards.clear()
+    for ago_s in range(150, 0, -5):
+        pulse.cards[card.id].add(idle, pulse.now() - ago_s)
+    await tab.follow_link()
+    await tab.open(f"gpus?log={job}")
+    await expect(tab.card("GPU 0")).to_contain_text(re.compile("9 GiB of 24 GiB.*Activity0%.*Ask its holder"))
+    await expect(page.get_by_role("log")).to_contain_text(
+        re.compile(r"earlier output.*100000\s+started", re.S)
+    )
+    assert any("tail=200000" in url for url in tab.calls)
+
+
+async def test_an_old_answer_says_its_age(visit, monkeypatch):
+    tab, page = await visit()
+    await page.set_viewport_size({"width": 360, "height": 740})
+    pulse = tab.lab.server.pulse
+    now = pulse.now
+    monkeypatch.setattr(pulse, "now", lambda: now() - 15)
+    await tab.open("line")
+    await expect(page.locator("header.top")).to_contain_text(re.compile(r"1\d s old"))
+    assert await page.evaluate("document.documentElement.scrollWidth") == 360
+    monkeypatch.undo()
+    await expect(page.locator("header.top")).to_contain_text("Live")
 
 
 async def test_the_page_and_a_live_log_outlast_a_restart(visit):

@@ -37,8 +37,14 @@ function unreachable() {
 }
 
 export const call = async (...request) => (await send(...request)).json().catch(unreachable);
-export const get = (path, query) => call("GET", path, { query });
 export const ticketPath = (id) => `tickets/${encodeURIComponent(id)}`;
+
+/** A shared answer gets its `age_s`, by the server's clock alone, as the browser's may be wrong. */
+export async function get(path, query) {
+  const response = await send("GET", path, { query });
+  const data = await response.json().catch(unreachable);
+  return data.at ? { ...data, age_s: Date.parse(response.headers.get("Date")) / 1000 - data.at } : data;
+}
 
 /** Trades a key, or the secret of a link, for a session. The key itself is never stored. */
 export async function signIn({ key = null, secret }) {

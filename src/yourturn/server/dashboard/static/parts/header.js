@@ -5,6 +5,7 @@ import { link, route } from "../lib/route.js";
 import { theme, toggleTheme } from "../lib/theme.js";
 import { badge } from "./widgets.js";
 
+const BEHIND_S = 4;
 const ICONS = {
   pause: "M5.5 3.5v9M10.5 3.5v9",
   play: "M5 3l8 5-8 5z",
@@ -47,13 +48,15 @@ function iconButton(icon, label, onclick) {
 }
 
 function pulse() {
-  const [tone, label] = state.paused
+  const [tone, label, why] = state.paused
     ? ["wait", "Paused"]
     : isOffline()
       ? ["bad", "Reconnecting"]
-      : ["good", "Live"];
+      : state.data?.age_s >= BEHIND_S
+        ? ["wait", `${Math.round(state.data.age_s)} s old`, "The server is busy, so it renews this less often."]
+        : ["good", "Live"];
   return [
-    h("span", { role: "status" }, badge(tone, label)),
+    h("span", { role: "status", title: why, "aria-live": why && "off" }, badge(tone, label)),
     state.paused
       ? iconButton("play", "Resume updates", togglePause)
       : iconButton("pause", "Pause updates", togglePause),

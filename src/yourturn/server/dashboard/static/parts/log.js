@@ -47,6 +47,7 @@ class Follower {
   #decoder = new TextDecoder();
   #text = "";
   #offset = 0;
+  #skipped = false;
   #retryAt = 0;
   #complete = false;
   #reading = null;
@@ -69,8 +70,11 @@ class Follower {
   async #read(ended) {
     const { signal } = (this.#reading = new AbortController());
     try {
-      const query = { follow: 1, offset: this.#offset };
-      const reader = (await send("GET", `${ticketPath(this.id)}/log`, { query, signal })).body.getReader();
+      const query = { follow: 1, offset: this.#offset, tail: KEPT };
+      const response = await send("GET", `${ticketPath(this.id)}/log`, { query, signal });
+      const from = Number(response.headers.get("X-Log-Offset"));
+      if (from > this.#offset) [this.#offset, this.#text, this.#skipped] = [from, "", true];
+      const reader = response.body.getReader();
       for (let chunk; (chunk = (await reader.read()).value);) this.#add(chunk);
       this.#complete = ended;
     } catch (error) {
@@ -90,7 +94,8 @@ class Follower {
   #show() {
     const { element } = this;
     const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 24;
-    const cut = this.#text.length === KEPT ? `… \`yourturn logs ${this.id}\` has the earlier output.\n` : "";
+    const partial = this.#skipped || this.#text.length === KEPT;
+    const cut = partial ? `… \`yourturn logs ${this.id}\` has the earlier output.\n` : "";
     const [text, shown] = [cut + tidy(this.#text), element.textContent];
     if (text.startsWith(shown))
       element.append(text.slice(shown.length)); // This keeps a selection.
