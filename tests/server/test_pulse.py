@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.support.engine import token
-from tests.support.gateway import chat
+from tests.support.gateway import CHAT, chat
 from yourturn import AsyncClient, Refused
 from yourturn.server.api.line import one_to_a_place
 from yourturn.server.api.overview import score
@@ -204,6 +204,20 @@ async def test_the_timeline_shows_a_preemption_and_strangers_see_no_ids(new_lab)
     assert [row["id"] for row in rows] == [None] * 7
     assert "secret-name" not in gpus.text + line.text
     assert "echo started" not in line.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Jobs need Linux.")
+async def test_strangers_lists_do_not_name_a_failed_engines_job(new_lab):
+    from tests.support.jobs import ME
+
+    lab = await new_lab(backends=[{"command": "false {port}", "models": ["m"], "run_as": ME}])
+    await lab.web.post(lab.url + CHAT, json=chat(), headers={"Prefer": "respond-async"})
+    assert (await lab.web.post(lab.url + CHAT, json=chat())).is_server_error
+    for path in ("/line?kind=durable", "/tickets?kind=durable", ended := "/tickets?state=all&kind=request"):
+        (ticket,) = (await lab.web.get(path)).json()["tickets"]
+        assert "yourturn logs" not in ticket["reason"]["message"]
+    assert ticket["reason"]["message"] == "The engine for m did not become ready."
+    assert "yourturn logs" in (await lab.http.get(ended)).text
 
 
 def test_percentiles_are_within_5_percent_and_memory_is_bounded():

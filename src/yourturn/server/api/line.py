@@ -19,6 +19,7 @@ from yourturn.jobs.submission import OPEN, Entry, Member, Submission
 from yourturn.jobs.tickets import anonymous
 from yourturn.server.api import reading
 from yourturn.server.api.context import Api
+from yourturn.server.api.strangers import discreet
 from yourturn.server.auth import Principal
 from yourturn.store.durable import Stored
 from yourturn.types.pulse import Line
@@ -150,7 +151,7 @@ class _Reader:
         if not isinstance(item, Submission) or item.members:
             view = await _view(self._api, self._who, item)
             if view.state in OPEN and self._state in (None, _listed_as(view.state)):
-                return view
+                return discreet(view)
         self.gone += 1
         return None
 

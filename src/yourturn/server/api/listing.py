@@ -19,6 +19,7 @@ from yourturn.server.api import reading
 from yourturn.server.api.context import Api
 from yourturn.server.api.durable_listing import DurableListing
 from yourturn.server.api.jobs import find_job
+from yourturn.server.api.strangers import discreet
 from yourturn.server.auth import Principal
 from yourturn.store.durable import Stored
 from yourturn.store.job_history import Search, Whose
@@ -120,9 +121,9 @@ class _Listing:
 
     async def _view(self, row: _Row) -> TicketView:
         if isinstance(row, Stored):
-            return await self._desk.views.ticket(row, with_id=self._who.owns_stored(row))
+            return discreet(await self._desk.views.ticket(row, with_id=self._who.owns_stored(row)))
         if isinstance(row, Ticket):
-            return await self._register.view(row, with_id=self._who.owns(row))
+            return discreet(await self._register.view(row, with_id=self._who.owns(row)))
         return row.ticket if self._who.owns_job(row.owner) else anonymous(row.ticket)
 
 
