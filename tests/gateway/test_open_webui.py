@@ -30,11 +30,12 @@ def quick_updates(monkeypatch):
     monkeypatch.setattr(updates, "_EVERY_S", 0.01)
 
 
-async def test_a_signed_token_names_the_user_as_far_as_the_key_is_trusted(serve, folder):
+async def test_a_signed_token_names_the_user_as_far_as_the_key_is_trusted(serve, engine, folder):
     (folder / "secret").write_text(SECRET + "\n")
     gateway = await serve(1, auth="keys", open_webui={"jwt_secret_file": "secret"})
     proxy, plain = [(await gateway.admin.add_key(name, proxy=name == "ui")).key for name in ("ui", "app")]
     await gateway.queue(headers=signed(), key=proxy, user="other")
+    assert "X-OpenWebUI-User-Jwt" not in (await engine.next()).headers
     await gateway.queue(headers=signed(email=""), key=proxy)
     await gateway.queue(headers=signed(age_s=-10), key=plain)
     assert {(ticket.user, ticket.end_user) async for ticket in gateway.admin.tickets()} == {

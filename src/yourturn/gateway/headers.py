@@ -12,7 +12,8 @@ T = TypeVar("T")
 _HOP = "connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|content-length"
 # An engine's own priority header would let a caller jump its queue: vLLM and SGLang each have one.
 _NOT_TO_ENGINE = re.compile(
-    f"{_HOP}|host|expect|cookie|origin|content-encoding|inference-header-content-length|x-queue-.*|.*priority.*",
+    f"{_HOP}|host|expect|cookie|origin|content-encoding|inference-header-content-length|x-queue-.*|.*priority.*"
+    "|x-openwebui-user-jwt",
     re.IGNORECASE,
 )
 _NOT_TO_CALLER = re.compile(f"{_HOP}|access-control-.*|x-queue-.*", re.IGNORECASE)
