@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from yourturn.cli.files import check_writable, writing
 from yourturn.cli.options import Json, option
 from yourturn.cli.render import data_output, print_json, tell
 from yourturn.types.errors import ConfigError
@@ -79,7 +80,7 @@ def doctor(
     taken = [Path(name) for name in (*wanted.files, *wanted.metrics, kubeconfig) if name]
     for flag, path in (("save", save), ("html", html)):
         if path:
-            _check_writable(flag, path, taken)
+            check_writable(flag, path, taken)
             taken.append(path)
     if (wanted.bare or host or metrics) and not example and sys.stderr.isatty():
         tell(f"Looking. Live cards are watched for {sample}; --sample changes that.")
@@ -118,22 +119,7 @@ def _seconds(flag: str, text: str) -> float:
     return seconds
 
 
-def _check_writable(flag: str, path: Path, taken: list[Path]) -> None:
-    """Before the sources are read, which may take minutes."""
-    try:
-        existed = path.exists()
-        if any(path.resolve() == other.resolve() for other in taken):
-            raise ConfigError(f"--{flag}: {path} is given twice, and would be lost. Choose another name.")
-        path.open("a").close()
-        if not existed:
-            path.resolve().unlink()
-    except OSError as error:
-        raise ConfigError(f"--{flag}: cannot write {path}: {error.strerror}.") from None
-
-
 def _write(flag: str, path: Path, content: bytes) -> None:
-    try:
+    with writing(flag, path):
         path.write_bytes(content)
-    except OSError as error:
-        raise ConfigError(f"--{flag}: cannot write {path}: {error.strerror}.") from None
     tell(f"Wrote {path}.")

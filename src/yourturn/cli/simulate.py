@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from yourturn.cli.files import check_writable
 from yourturn.cli.options import Json
 from yourturn.cli.render import print_json
 
@@ -109,7 +110,7 @@ def simulate(
         for_pool.refuse()
     settings, policies, starts_at = flags.settings(config), flags.policies(policy), flags.start(start)
     if html:
-        flags.check_writable(html, inputs=(trace, jobs, config, Path(engine) if engine else None))
+        check_writable("html", html, (trace, jobs, config, Path(engine) if engine else None))
     with ExitStack() as stack:
         begin = stack.enter_context(output.progress())
         source = stack.enter_context(open_trace(trace, begin("Reading"))) if trace else for_requests.example()

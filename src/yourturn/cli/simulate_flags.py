@@ -1,7 +1,6 @@
 """Reading `simulate`'s flags, all before any time is spent on the run."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -92,15 +91,3 @@ def start(text: str | None) -> float | None:
         pass
     forms = "2026-03-02T09:00 (local time) or 2026-03-02T09:00+01:00"
     raise ConfigError(f"--start: {text[:40]!r} is not a time after 1970; write it like {forms}.")
-
-
-def check_writable(path: Path, inputs: Iterable[Path | None]) -> None:
-    try:
-        existed = path.exists()
-        if existed and any(other and other.exists() and path.samefile(other) for other in inputs):
-            raise ConfigError(f"--html: {path} is also an input, and would be lost. Choose another name.")
-        path.open("a").close()
-        if not existed:
-            path.resolve().unlink()
-    except OSError as error:
-        raise ConfigError(f"--html: cannot write {path}: {error.strerror}.") from None

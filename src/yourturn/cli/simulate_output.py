@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 
+from yourturn.cli.files import writing
 from yourturn.cli.render import plain, print_table
 from yourturn.simulate.report.page import render_page
 from yourturn.simulate.report.pool import PoolReport
 from yourturn.simulate.report.tables import Report, Table
 from yourturn.simulate.workload import Watcher
-from yourturn.types.errors import ConfigError
 
 _USERS_SHOWN = 10
 _SPANS_SHOWN = 28
@@ -72,8 +72,6 @@ def _print_section(table: Table) -> None:
 
 
 def write_page(path: Path, report: Report | PoolReport) -> None:
-    try:
+    with writing("html", path):
         path.write_text(render_page(report), encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise ConfigError(f"--html: cannot write {path}: {error.strerror}.") from None
     print(f"Wrote the report to {plain(path)}.", file=sys.stderr)
