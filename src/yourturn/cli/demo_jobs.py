@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
+from yourturn.config.unix_users import unix_name
 from yourturn.jobs.queue import JobQueue
 from yourturn.jobs.submission import ACTIVE, Entry
 from yourturn.simulate import trainer
@@ -13,7 +14,6 @@ from yourturn.store.job_history import Whose
 from yourturn.store.jobs import Owner
 from yourturn.types.errors import Refused
 from yourturn.types.jobs import JobRequest
-from yourturn.types.names import nameless
 
 CARDS = 4
 
@@ -56,7 +56,7 @@ async def keep_submitting(jobs: JobQueue, routine: Routine) -> None:
         env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
     )
     # Over HTTP, every job would be that of the one Unix user who runs the demo.
-    owner = Owner(routine.user, _own_name())
+    owner = Owner(routine.user, unix_name(os.geteuid()))
     await asyncio.sleep(routine.first_at_s)
     while True:
         with suppress(Refused):  # As when a visitor has drained the cards.
@@ -75,14 +75,3 @@ async def end_all(jobs: JobQueue) -> None:
             with suppress(Refused):
                 await jobs.desk.cancel(entry)
         await asyncio.sleep(_LOOK_S)
-
-
-def _own_name() -> str:
-    if sys.platform != "linux":
-        raise AssertionError("Jobs need Linux.")
-    import pwd
-
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:
-        return nameless(os.geteuid())

@@ -1,7 +1,10 @@
 """The Unix users that jobs run as."""
 
 import sys
+from contextlib import suppress
 from typing import NamedTuple
+
+from yourturn.types.names import nameless
 
 
 class UnixUser(NamedTuple):
@@ -21,6 +24,16 @@ def find_unix_user(name: str) -> UnixUser:
     except (KeyError, ValueError):
         raise ValueError(f"this machine has no Unix user {name[:64]!r}") from None
     return UnixUser(entry.pw_name, entry.pw_uid, entry.pw_dir)
+
+
+def unix_name(uid: int) -> str:
+    """It may ask a directory server, so it blocks."""
+    if sys.platform != "win32":
+        import pwd
+
+        with suppress(KeyError):
+            return pwd.getpwuid(uid).pw_name
+    return nameless(uid)
 
 
 def check_key_user(name: str, *, proxy: bool) -> UnixUser:

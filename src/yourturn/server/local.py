@@ -11,7 +11,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from yourturn.config.state import StateDir
-from yourturn.types.names import nameless
+from yourturn.config.unix_users import unix_name
 
 _LONGEST_SOCKET_PATH = 107
 
@@ -38,12 +38,9 @@ def socket_peer(request: web.BaseRequest, admin_group: str | None) -> Peer | Non
     if sys.platform != "linux" or connection is None or connection.family != socket.AF_UNIX:
         return None
     import grp
-    import pwd
 
     pid, uid, gid = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    name, admin = nameless(uid), uid in (0, os.geteuid())
-    with suppress(KeyError):
-        name = pwd.getpwuid(uid).pw_name
+    name, admin = unix_name(uid), uid in (0, os.geteuid())
     if admin_group and not admin:
         with suppress(KeyError):
             admin = grp.getgrnam(admin_group).gr_gid in os.getgrouplist(name, gid)

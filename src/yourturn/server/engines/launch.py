@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from yourturn.config.backends import BackendSettings
 from yourturn.config.settings import Settings
-from yourturn.config.unix_users import find_unix_user
+from yourturn.config.unix_users import find_unix_user, unix_name
 from yourturn.core.rules import EngineRules, Rules
 from yourturn.jobs.request import checked
 from yourturn.types.errors import ConfigError, Refused
 from yourturn.types.jobs import JobRequest, Serves
-from yourturn.types.names import nameless
 
 _RETRIES = 1000  # After a crash the fleet decides, and a job that runs again keeps its cards.
 
@@ -25,6 +24,7 @@ def check_engines(settings: Settings) -> None:
             try:
                 if sys.platform != "linux":
                     raise ValueError("a command runs as a job, and jobs need Linux")
+                unix_user(backend)
                 job_request(backend, rules.engines[backend.models[0]], rules, has_cards=True)
             except (ValueError, Refused) as error:
                 raise ConfigError(f"The backend {backend.name}: {str(error).rstrip('.')}.") from None
@@ -39,19 +39,13 @@ def unix_user(backend: BackendSettings) -> str:
         return backend.run_as
     if own == 0:
         raise ValueError("this server is root, so say which Unix user the command runs as (run_as)")
-    import pwd
-
-    try:
-        return pwd.getpwuid(own).pw_name
-    except KeyError:
-        return nameless(own)
+    return unix_name(own)
 
 
 def job_request(
     backend: BackendSettings, engine: EngineRules, rules: Rules, *, has_cards: bool
 ) -> JobRequest:
     """It inherits the server's environment only where it runs as the same user."""
-    unix_user(backend)
     same_user = not backend.run_as or find_unix_user(backend.run_as).uid == os.geteuid()
     inherited = {
         name: value
