@@ -40,7 +40,6 @@ def time_to_clear(cost: float, rate: float, overtakers: Sequence[Overtaker]) -> 
 class Calibration:
     def __init__(self) -> None:
         self._ratios: deque[float] = deque(maxlen=200)  # Actual wait over expected.
-        self.held: deque[bool] = deque(maxlen=200)  # Whether each ended within its eta_max.
         self.outcomes: deque[Outcome] = deque(maxlen=200)
         self._least, self._margin = _FIRST_LEAST, _FIRST_MARGIN
 
@@ -52,14 +51,13 @@ class Calibration:
     def at_least(self, eta_s: float) -> float:
         return eta_s * self._least
 
-    def score(self, promise: Forecast, waited_s: float, now: float = 0.0) -> Verdict | None:
+    def score(self, promise: Forecast, waited_s: float, now: float) -> Verdict | None:
         if promise.eta_s is None or promise.eta_max_s is None or promise.eta_s < _WORTH_SCORING_S:
             return None
-        self.held.append(waited_s <= promise.eta_max_s)
         self.outcomes.append(Outcome(now, promise.eta_s, promise.eta_max_s, waited_s))
         self._ratios.append(waited_s / promise.eta_s)
         if len(self._ratios) >= _ENOUGH:
             ratios = sorted(self._ratios)
             self._least = min(1.0, ratios[len(ratios) // 20])
             self._margin = max(1.0, ratios[int(_QUANTILE * len(ratios))])
-        return Verdict(waited_s - promise.eta_s, self.held[-1])
+        return Verdict(waited_s - promise.eta_s, self.outcomes[-1].held)

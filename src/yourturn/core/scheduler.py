@@ -304,7 +304,7 @@ class Scheduler:
 
     def eta_coverage(self) -> float | None:
         """The share of recent waits that ended within the `eta_max` given on arrival."""
-        held = [held for line in self.lines.values() for held in line.calibration.held]
+        held = [outcome.held for line in self.lines.values() for outcome in line.calibration.outcomes]
         return sum(held) / len(held) if held else None
 
     # Admission.

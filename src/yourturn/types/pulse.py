@@ -192,6 +192,10 @@ class Outcome(msgspec.Struct, frozen=True):
     eta_max_s: float
     waited_s: float
 
+    @property
+    def held(self) -> bool:
+        return self.waited_s <= self.eta_max_s
+
 
 class Score(msgspec.Struct, frozen=True, kw_only=True):
     """Of the latest 200 forecasts of half a second or more. `coverage` is the share within `eta_max_s`.

@@ -33,7 +33,6 @@ class _Promise(NamedTuple):
 
 class Forecasts:
     def __init__(self) -> None:
-        self.held: deque[bool] = deque(maxlen=200)  # Whether each wait ended within its first eta_max.
         self.outcomes: deque[Outcome] = deque(maxlen=200)
         self._made_at = 0.0
         self._made: dict[Job, Forecast] = {}
@@ -84,7 +83,6 @@ class Forecasts:
     def left(self, job: Job, now: float, *, started: bool) -> None:
         self._made.pop(job, None)
         if (promise := self._promises.pop(job, None)) and started and promise.long_s:
-            self.held.append(now - promise.at <= promise.eta_max_s)
             self.outcomes.append(Outcome(now, promise.eta_s, promise.eta_max_s, now - promise.at))
             self._ratios.append((now - promise.at) / promise.long_s)
             if len(self._ratios) >= _ENOUGH:

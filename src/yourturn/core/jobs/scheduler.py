@@ -255,7 +255,7 @@ class JobScheduler:
 
     def eta_coverage(self) -> float | None:
         """The share of recent waits that ended within their first `eta_max`."""
-        held = self._forecasts.held
+        held = [outcome.held for outcome in self._forecasts.outcomes]
         return sum(held) / len(held) if held else None
 
     def outcomes(self) -> list[Outcome]:

@@ -58,7 +58,7 @@ def score(outcomes: Iterable[Outcome]) -> Score:
     errors = sorted(abs(each.waited_s - each.eta_s) for each in found)
     return Score(
         count=count,
-        coverage=sum(each.waited_s <= each.eta_max_s for each in found) / count,
+        coverage=sum(each.held for each in found) / count,
         within_2x=sum(0.5 <= each.waited_s / each.eta_s <= 2 for each in found) / count,
         error_p50_s=round(median(errors), 3),
         error_p90_s=round(errors[(9 * count - 1) // 10], 3),
