@@ -184,6 +184,7 @@ class Gateway:
             wishes, request.headers, endpoint.path, self._settings.open_webui, self.scheduler.rules
         )
         limit: ByteLimit = self._uploads if wishes.durable else self.dispatcher
+        # Prefix marks mean nothing to another process, so a stored request has none.
         marked = len(self.scheduler.backends) > 1 and not wishes.durable
         inbound = await receive(request, endpoint, sender, self._settings.requests, limit, marked=marked)
         route = await self.route(inbound.work, sender, limit)

@@ -113,10 +113,12 @@ class Explainer:
         """Where it would have room but for managed engines, whose end no history foretells."""
         pool, reach = self._pool, self._pool.layout.reach(job.needs)
         held = {other: place for other, place in pool.running.items() if other.engine and place.cards & reach}
+        if not held:
+            return None
         board = pool.board.copy()
         for other, place in held.items():
             board.release(other, place)
-        if not held or not board.fit(job, pool.usable):
+        if not board.fit(job, pool.usable):
             return None
         names = ", ".join(sorted({other.engine.name for other in held if other.engine}))
         holds = f"Inference holds {show_gpus(sum(other.milli_gpus for other in held))} ({names})"

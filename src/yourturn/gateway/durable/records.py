@@ -94,8 +94,8 @@ def draft(inbound: Inbound, wishes: Wishes, rules: Rules, deadline_at: float) ->
     headers = [(name, value) for name, value in headers if name.lower() not in _OURS]
     headers += [(JSON_LENGTH, given[JSON_LENGTH])] if given.get(JSON_LENGTH, "").isdecimal() else []
     work = mergeable(inbound) if rules.merges else inbound.work
-    if work.prefix or (work.model and not work.model.isprintable()):  # Marks mean nothing to another process.
-        work = replace(work, prefix=(), model=work.model and printable(work.model))
+    if work.model and not work.model.isprintable():
+        work = replace(work, model=printable(work.model))
     facts = Facts(work, path, wishes.max_wait_s, _digest(inbound) if wishes.idempotency_key else None)
     payload = Payload(to_json(RequestHead(method, printable(query), headers)), inbound.raw)
     ticket = new_ticket("", inbound, wishes, rules)

@@ -165,36 +165,8 @@ function more(shown, total, { limit }) {
   );
 }
 
-function exported({
-  position,
-  id,
-  kind,
-  name,
-  user,
-  end_user,
-  team,
-  tier,
-  model,
-  state,
-  waited_s,
-  eta_s,
-  eta_max_s,
-  reason,
-}) {
-  return {
-    position,
-    id,
-    kind,
-    name,
-    user,
-    end_user,
-    team,
-    tier,
-    model,
-    state,
-    waited_s,
-    eta_s,
-    eta_max_s,
-    reason: reason?.code,
-  };
+function exported(ticket) {
+  const columns = "position id kind name user end_user team tier model state waited_s eta_s eta_max_s";
+  const plain = Object.fromEntries(columns.split(" ").map((column) => [column, ticket[column]]));
+  return { ...plain, reason: ticket.reason?.code };
 }
