@@ -21,6 +21,7 @@ from yourturn.core.rules import BackendRules
 from yourturn.core.window import Load
 from yourturn.simulate.engine import PRESETS, EngineSpec
 from yourturn.simulate.replay import BACKEND, Call, Replay
+from yourturn.types.tickets import State
 
 SECONDS = 40
 SMALL = PRESETS["small-4"]
@@ -175,6 +176,29 @@ def test_the_token_gap_guard_holds_the_gap():
 
     assert mean_gap(BackendRules()) > 2 * 0.05
     assert 0.04 < mean_gap(BackendRules(max_token_gap_s=0.05)) < 0.055
+
+
+@pytest.mark.parametrize("tokens", [3, 100], ids=["short", "long"])
+@pytest.mark.parametrize(("gap_s", "is_cut"), [(0.018, False), (0.022, True)])
+def test_the_token_gap_guard_judges_tokens_that_come_one_by_one(tokens, gap_s, is_cut):
+    bench = Bench(backends={"a": BackendRules(10, max_token_gap_s=0.02)})
+    for _ in range(300 // tokens):
+        ticket = bench.submit(streams=True)
+        for _ in range(tokens):
+            bench.advance(gap_s)
+            bench.scheduler.progress(ticket, 1, bench.now)
+        bench.finish(after_s=0)
+    assert bench.scheduler.backends["a"].window.size == (1 if is_cut else 10)
+
+
+def test_a_stream_that_is_cut_off_is_charged_for_every_token_that_it_showed():
+    bench = Bench()
+    ticket = bench.submit(streams=True)
+    for _ in range(7):
+        bench.advance(0.001)
+        bench.scheduler.progress(ticket, 1, bench.now)
+    bench.scheduler.settle(ticket, State.CANCELLED, bench.now)
+    assert ticket.usage.tokens_out == 7
 
 
 @pytest.mark.parametrize("concurrency", [None, 200])

@@ -33,6 +33,7 @@ from yourturn.types.status import BackendState
 from yourturn.types.tickets import State, Usage
 
 _OVERLOAD_PAUSE_S = 0.1
+_NOTE_EVERY_S = 0.1  # A stream's tokens reach the window and the shares in lots, which costs less.
 
 
 class Scheduler(SchedulerView):
@@ -139,20 +140,10 @@ class Scheduler(SchedulerView):
         """Output has gone to the caller. A first token may open the window, so `advance` should follow."""
         if ticket.state is not State.RUNNING:
             return
-        backend = self._backend_of[ticket]
-        backend.heard(now)
-        if ticket.first_token_at is None:
-            self._rota.wake([backend])
-        ticket.shown = True
-        if not tokens:
-            return
-        if ticket.work.streams:
-            backend.window.tokens(ticket, tokens, self.rules.tier(ticket.tier).max_token_gap_s, now)
-        if ticket.first_token_at is None:
-            ticket.first_token_at = now
-        ticket.last_token_at = now
         ticket.tokens_out += tokens
-        self._line_of[ticket].streamed(ticket)
+        ticket.unnoted_tokens += tokens
+        if ticket.last_token_at is None or now - ticket.last_token_at >= _NOTE_EVERY_S:
+            self._note_progress(ticket, now)
 
     def reader_lags(self, ticket: Ticket) -> None:
         if ticket.state is State.RUNNING:
@@ -166,7 +157,7 @@ class Scheduler(SchedulerView):
         backend, route = self._backend_of[ticket], self._line_of[ticket].route
         self._stop(ticket, State.WAITING, None, now)
         ticket.started_at = ticket.backend = ticket.first_token_at = ticket.last_token_at = None
-        ticket.tokens_out, ticket.shown, ticket.gpu_s = 0, False, 0.0
+        ticket.tokens_out, ticket.unnoted_tokens, ticket.shown, ticket.gpu_s = 0, 0, False, 0.0
         if overloaded:
             backend.window.overloaded(ticket, now)
             backend.paused_until = now + _OVERLOAD_PAUSE_S * 2 ** min(ticket.attempts - 1, 4)
@@ -298,7 +289,25 @@ class Scheduler(SchedulerView):
             backend.abortable[request] = None
         remember(request, backend, self._line_of[members[0]].route.backends)
 
+    def _note_progress(self, ticket: Ticket, now: float) -> None:
+        backend = self._backend_of[ticket]
+        backend.heard(now)
+        if ticket.first_token_at is None:
+            self._rota.wake([backend])
+        ticket.shown = True
+        tokens, ticket.unnoted_tokens = ticket.unnoted_tokens, 0
+        if not tokens:
+            return
+        if ticket.work.streams:
+            backend.window.tokens(ticket, tokens, self.rules.tier(ticket.tier).max_token_gap_s, now)
+        if ticket.first_token_at is None:
+            ticket.first_token_at = now
+        ticket.last_token_at = now
+        self._line_of[ticket].streamed(ticket)
+
     def _stop(self, ticket: Ticket, state: State, usage: Usage | None, now: float) -> None:
+        if state is State.DONE and ticket.unnoted_tokens:  # Or short streams would tell the guards nothing.
+            self._note_progress(ticket, now)
         self.ledger.count(ticket, -1)
         ticket.move_to(state)
         ticket.recalled = ticket.aborted = False

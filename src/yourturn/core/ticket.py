@@ -107,7 +107,7 @@ class Ticket:
     promoted_at: float | None = None
     started_at: float | None = None
     first_token_at: float | None = None
-    last_token_at: float | None = None
+    last_token_at: float | None = None  # Of those that have been noted.
     ended_at: float | None = None
 
     prompt_tokens: int = 0  # Estimated.
@@ -129,6 +129,7 @@ class Ticket:
     bundle: "Bundle | None" = None  # While it runs merged with others,
     part: float = 1.0  # and its part of their time on the engine.
     cohort: "Cohort | None" = None  # Once a bundle has failed with it inside.
+    unnoted_tokens: int = 0  # Of `tokens_out`: those that the window and the shares have yet to hear of.
 
     @property
     def caller(self) -> str | None:

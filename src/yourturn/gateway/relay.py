@@ -157,13 +157,17 @@ class Relay:
         framed = caller.frame_type
         scanner = Scanner(self._dialect, content_type, meter, hide_usage=hide_usage)
         unsent: list[bytes] = []
+        begun = False
 
         def pass_on(chunk: bytes) -> bool:
+            nonlocal begun
             passed = scanner.feed(chunk)
             if meter.seen > ticket.tokens_out or not _is_keepalive(passed):
                 self._progress(meter.seen - ticket.tokens_out)
             if passed:
-                self._reply_begins()
+                if not begun:
+                    begun = True
+                    self._reply_begins()
                 caller.frame_type = None if scanner.mid_frame else framed
                 if not caller.write_now(passed):
                     unsent.append(passed)
