@@ -59,6 +59,17 @@ async def test_a_key_that_names_someone_is_told_that_ones_total(serve, monkeypat
         assert (await page.json())["total"] == count
 
 
+async def test_a_proxy_key_is_shown_the_stored_requests_that_it_sent_for_others(serve, monkeypatch):
+    monkeypatch.setattr(backlog, "_LONGEST_FRONT", 2)
+    gateway = await serve(1, auth="keys")
+    key, other = [(await gateway.admin.add_key(name, proxy=True)).key for name in ("app", "other")]
+    for sender in [key] * 6 + [other] * 3:
+        await gateway.submit(key=sender, user="ann")
+    await gateway.holds(waiting=2, running=1)
+    page = await (await gateway.get("/api/v1/tickets?order=turn", **{"X-Api-Key": key})).json()
+    assert len(page["tickets"]) == page["total"] == 6
+
+
 async def test_a_search_by_name_finds_ended_requests_behind_newer_ones(serve, engine, monkeypatch):
     monkeypatch.setattr(durable_listing, "_ROWS_A_READ", 2)
     gateway, engine.automatic = await serve(1), True

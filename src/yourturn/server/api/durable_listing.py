@@ -50,7 +50,9 @@ class DurableListing:
 
         rows = heapq.nsmallest(limit, in_hand, key=rank)
         stored = self._count_stored() if State.WAITING in self._search.states else 0
-        if len(rows) < limit and (stored or self._search.name) and State.WAITING in self._search.states:
+        # The count knows neither requests' names nor which proxy key sent them.
+        uncounted = self._search.name or (self._who.sender.names_users and not self._who.sees_all)
+        if len(rows) < limit and (stored or uncounted) and State.WAITING in self._search.states:
             more = [row for row in await self._read([State.WAITING], 0, limit) if row not in rows]
             rows, stored = rows + more, max(stored, len(more))
         ended = await self._read([s for s in _ENDED if s in self._search.states], 0, limit, newest=True)
