@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.scenarios import UNBOUNDED, live_gauge
+from benchmarks.scenarios import FAST, UNBOUNDED, live_gauge
 from yourturn.core.rules import TierRules
 from yourturn.core.window import Load
 from yourturn.simulate.engine import EngineSpec
 from yourturn.simulate.replay import BACKEND, Call, Replay
+from yourturn.simulate.traces.trace import BLOCK_TOKENS
 
 SLOTS = 16
 QUICK = EngineSpec(0.002, 0, 0, 8192, SLOTS, 10**6)
@@ -56,6 +57,32 @@ def test_requests_that_may_be_long_cannot_use_it(kind, tokens_in, tokens_out, at
     assert backend.window.size > 2 * SLOTS
     replay.run(at + 0.25)
     assert 0 < sum(ticket.user == "other" for ticket in backend.tickets) <= SLOTS
+
+
+@pytest.mark.parametrize("at", [1, 3600], ids=["meanwhile", "later"])
+def test_long_prompts_that_were_brief_only_while_cached_do_not_fill_the_engines_queue(at):
+    def document(when, number):
+        blocks = tuple(range(16 * number, 16 * number + 16))
+        return Capped(when, "flood", 16 * BLOCK_TOKENS + 10, 1, streams=False, blocks=blocks)
+
+    cached = [document(0, 0), *(document(1, 0) for _ in range(300))]
+    light = Call(at + 10, "light", 50, 20)
+    play([*cached, *(document(at, n) for n in range(1, 400)), light], at + 100, spec=FAST)
+    assert light.first_token_at - light.at < 10  # Each takes 0.3 s, and the flood two minutes.
+
+
+def test_it_lapses_in_a_pause():
+    later = [Capped(60, "flood", 40, 4, streams=False) for _ in range(300)]
+    replay, backend = play(briefs(150) + later, 59)
+    assert backend.window.size > 2 * SLOTS
+    replay.run(60)
+    assert 0 < len(backend.tickets) <= SLOTS
+
+
+def test_it_stays_near_what_is_used_where_bytes_bound_it():
+    calls = [Capped(0, "flood", 2000, 1, streams=False) for _ in range(3000)]
+    backend = play(calls, 0.5)[1]
+    assert 0 < len(backend.tickets) <= backend.window.size <= 2 * SLOTS + 2
 
 
 def test_it_does_not_grow_unused():

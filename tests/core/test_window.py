@@ -178,16 +178,17 @@ def test_the_token_gap_guard_holds_the_gap():
     assert 0.04 < mean_gap(BackendRules(max_token_gap_s=0.05)) < 0.055
 
 
+@pytest.mark.parametrize("end_s", [0, 0.3], ids=["prompt end", "late end"])
 @pytest.mark.parametrize("tokens", [3, 100], ids=["short", "long"])
 @pytest.mark.parametrize(("gap_s", "is_cut"), [(0.018, False), (0.022, True)])
-def test_the_token_gap_guard_judges_tokens_that_come_one_by_one(tokens, gap_s, is_cut):
+def test_the_token_gap_guard_judges_tokens_that_come_one_by_one(tokens, gap_s, is_cut, end_s):
     bench = Bench(backends={"a": BackendRules(10, max_token_gap_s=0.02)})
     for _ in range(300 // tokens):
         ticket = bench.submit(streams=True)
         for _ in range(tokens):
             bench.advance(gap_s)
             bench.scheduler.progress(ticket, 1, bench.now)
-        bench.finish(after_s=0)
+        bench.finish(after_s=end_s)
     assert bench.scheduler.backends["a"].window.size == (1 if is_cut else 10)
 
 

@@ -140,8 +140,10 @@ class Scheduler(SchedulerView):
         """Output has gone to the caller. A first token may open the window, so `advance` should follow."""
         if ticket.state is not State.RUNNING:
             return
-        ticket.tokens_out += tokens
-        ticket.unnoted_tokens += tokens
+        if tokens:
+            ticket.tokens_out += tokens
+            ticket.unnoted_tokens += tokens
+            ticket.unnoted_until = now
         if ticket.last_token_at is None or now - ticket.last_token_at >= _NOTE_EVERY_S:
             self._note_progress(ticket, now)
 
@@ -302,7 +304,7 @@ class Scheduler(SchedulerView):
             backend.window.tokens(ticket, tokens, self.rules.tier(ticket.tier).max_token_gap_s, now)
         if ticket.first_token_at is None:
             ticket.first_token_at = now
-        ticket.last_token_at = now
+        ticket.last_token_at = ticket.unnoted_until
         self._line_of[ticket].streamed(ticket)
 
     def _stop(self, ticket: Ticket, state: State, usage: Usage | None, now: float) -> None:

@@ -129,7 +129,8 @@ class Ticket:
     bundle: "Bundle | None" = None  # While it runs merged with others,
     part: float = 1.0  # and its part of their time on the engine.
     cohort: "Cohort | None" = None  # Once a bundle has failed with it inside.
-    unnoted_tokens: int = 0  # Of `tokens_out`: those that the window and the shares have yet to hear of.
+    unnoted_tokens: int = 0  # Of `tokens_out`: those that the window and the shares have yet to hear of,
+    unnoted_until: float = 0.0  # and when the last of them came.
 
     @property
     def caller(self) -> str | None:

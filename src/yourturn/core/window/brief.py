@@ -11,6 +11,9 @@ from yourturn.core.window.gauge import SPARE_S
 
 _BRIEF_S = SPARE_S / 2  # The room can double before a slower request shows that it has.
 _ALIKE = 2
+_LAPSE_S = 1.0  # The engine may have slowed during a pause.
+# A prompt may have been brief only because it was cached. A GPU reads this much in about a second.
+_MOST_TEXT_BYTES = 1 << 17
 
 
 class BriefLimit:
@@ -22,8 +25,8 @@ class BriefLimit:
 
     def __init__(self) -> None:
         self.limit = 0
-        self.full_at = -math.inf
-        self._most_bytes = self._most_output = 0
+        self.full_at = self._shown_at = -math.inf
+        self._most_bytes = self._most_output = self._most_used = 0
 
     def covers(self, ticket: Ticket) -> bool:
         work = ticket.work
@@ -31,13 +34,20 @@ class BriefLimit:
             return False
         return not work.outputs or work.outputs * (work.max_output or math.inf) <= _ALIKE * self._most_output
 
+    def room(self, ticket: Ticket, now: float) -> int:
+        """How many like this one may be in flight, if it `covers` them."""
+        if now - self._shown_at > _LAPSE_S:
+            self.limit = self._most_used = 0
+        return min(self.limit, _MOST_TEXT_BYTES // (ticket.work.text_bytes or 1))
+
     def finished(self, ticket: Ticket, in_flight: int, now: float) -> None:
         """`in_flight` still counts this one."""
         if ticket.ran_s(now) > _BRIEF_S:
             self.limit //= 2
-            self._most_bytes = self._most_output = 0
+            self._most_bytes = self._most_output = self._most_used = 0
             return
+        self._shown_at, self._most_used = now, max(self._most_used, in_flight)
         self._most_bytes = max(self._most_bytes, ticket.work.size_bytes)
         self._most_output = max(self._most_output, ticket.usage.tokens_out if ticket.usage else 0)
-        if ticket.ran_s(self.full_at) >= 0 and self.covers(ticket):
+        if ticket.ran_s(self.full_at) >= 0 and self.limit < 2 * self._most_used and self.covers(ticket):
             self.limit = max(self.limit, in_flight) + 1

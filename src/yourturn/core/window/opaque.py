@@ -55,7 +55,7 @@ class OpaqueLimit:
         if self.streamed_last:
             self.streams.sent(ticket, now)
         else:
-            has_more_room = self.brief.limit > self.latency.limit and self.brief.covers(ticket)
+            has_more_room = self.brief.room(ticket, now) > self.latency.limit and self.brief.covers(ticket)
             self.latency.sent(ticket, now, binds=not has_more_room)
 
     def tokens(self, ticket: Ticket, now: float) -> None:

@@ -108,7 +108,8 @@ class Window:
         if ticket.last_token_at is None:
             self._stretched.discard(ticket)
         elif not ticket.slow_reader:
-            gap_s, max_gap_s = now - ticket.last_token_at, self.rules.max_token_gap_s
+            gap_s = (ticket.unnoted_until or now) - ticket.last_token_at
+            max_gap_s = self.rules.max_token_gap_s
             if max_gap_s:
                 self._gap.observe(gap_s, count, max_gap_s, self.in_flight, now)
             if not ticket.spare:
@@ -161,7 +162,7 @@ class Window:
 
     def _has_room(self, ticket: Ticket, now: float) -> bool:
         model = self._models[ticket.model]
-        if model.latency.in_flight < model.brief.limit and model.is_brief(ticket):
+        if model.is_brief(ticket) and model.latency.in_flight < model.brief.room(ticket, now):
             return True
         if load := self.load:
             under_limit = self.in_flight < self._gauge.limit
