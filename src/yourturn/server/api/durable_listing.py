@@ -51,7 +51,8 @@ class DurableListing:
         rows = heapq.nsmallest(limit, in_hand, key=rank)
         stored = self._count_stored() if State.WAITING in self._search.states else 0
         # The count knows neither requests' names nor which proxy key sent them.
-        uncounted = self._search.name or (self._who.sender.names_users and not self._who.sees_all)
+        sender = self._who.sender
+        uncounted = self._search.name or (sender.names_users and not (sender.named or self._who.sees_all))
         if len(rows) < limit and (stored or uncounted) and State.WAITING in self._search.states:
             more = [row for row in await self._read([State.WAITING], 0, limit) if row not in rows]
             rows, stored = rows + more, max(stored, len(more))
