@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 # The caches of recent users hold at most 20,000, and their tables grow once more as the oldest leave. After
-# this many names nothing should grow. Prefix marks go whenever an engine restarts.
+# this many names nothing should grow. The launcher shrinks the tables that would take longer to fill.
 WARM_NAMES = 40_000
 _FEWEST_JUDGED = 15_000
 _MUST_JUDGE_S = 20 * 60  # A whole soak may not pass without it.
-# A leak keeps at least one object each time, so half of that tells a leak on every request from none.
-_BLOCKS_A_NAME = 0.5
+# A leak keeps at least one object each time, so this tells a leak on every fourth request from none.
+_BLOCKS_A_NAME = 0.25
 # Resident memory also shows what Python does not count. Its slack is for full tables, which are rebuilt now
 # and then beside the old copy, and for the holes that this leaves.
 _BYTES_A_NAME, _SLACK_BYTES = 64, 8 << 20

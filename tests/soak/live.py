@@ -18,7 +18,6 @@ _VIEWS = ("overview", "line", "fairness", "gpus", "accuracy", "forecast", "ticke
 
 
 def chat(name, **more):
-    """Each message leaves a prefix mark. An engine's restart empties its marks, so many would blur a leak."""
     turns = [{"role": "system", "content": f"{name} " * 80}]
     return {"model": MODEL, "messages": [*turns, {"role": "user", "content": name}], **more}
 
@@ -47,6 +46,8 @@ async def ask(server, name, chance):
         headers |= {"X-Queue-Updates": "1", "X-Request-Id": name}
     if chance.random() < 0.01:
         headers["X-Queue-Tier"] = "interactive"
+    if chance.random() < 0.1:  # Or our pool of connections would stay as large as it has ever been.
+        headers["Connection"] = "close"
     alive = server.alive_since()
     try:
         async with server.http.post(path, json=asked, headers=headers) as reply:
