@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.scenarios import FAST, UNBOUNDED, live_gauge
+from tests.support.scheduler import Bench
 from yourturn.core.rules import TierRules
 from yourturn.core.window import Load
 from yourturn.simulate.engine import EngineSpec
@@ -77,6 +78,25 @@ def test_it_lapses_in_a_pause():
     assert backend.window.size > 2 * SLOTS
     replay.run(60)
     assert 0 < len(backend.tickets) <= SLOTS
+
+
+def test_it_no_longer_counts_in_the_windows_size_once_only_streams_come():
+    streams = [Call(60 + i / 10, "u", 40, 4) for i in range(10)]
+    assert play(briefs(150) + streams, 62)[1].window.size < SLOTS
+
+
+def test_its_bound_is_on_the_sum_of_the_prompts():
+    bench = Bench(slots=None)
+
+    def submit(count, size):
+        return [bench.submit(size_bytes=size, text_bytes=size) for _ in range(count)]
+
+    submit(1, 32 << 10), submit(300, 100)
+    while bench.running:
+        bench.finish(after_s=0.0001)
+    for count, size in ((4, 32 << 10), (4, 16 << 10), (8, 8 << 10), (16, 4 << 10)):
+        submit(count, size)
+    assert sum(ticket.work.text_bytes for ticket in bench.running) == 128 << 10
 
 
 def test_it_stays_near_what_is_used_where_bytes_bound_it():

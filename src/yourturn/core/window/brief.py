@@ -34,11 +34,13 @@ class BriefLimit:
             return False
         return not work.outputs or work.outputs * (work.max_output or math.inf) <= _ALIKE * self._most_output
 
-    def room(self, ticket: Ticket, now: float) -> int:
-        """How many like this one may be in flight, if it `covers` them."""
+    def fits(self, ticket: Ticket, held_bytes: int) -> bool:
+        """Beside this many bytes of prompts in flight."""
+        return held_bytes + ticket.work.text_bytes <= _MOST_TEXT_BYTES and self.covers(ticket)
+
+    def lapse(self, now: float) -> None:
         if now - self._shown_at > _LAPSE_S:
             self.limit = self._most_used = 0
-        return min(self.limit, _MOST_TEXT_BYTES // (ticket.work.text_bytes or 1))
 
     def finished(self, ticket: Ticket, in_flight: int, now: float) -> None:
         """`in_flight` still counts this one."""

@@ -56,6 +56,7 @@ class LatencyLimit:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.tested = False  # Whether a trial has failed, which shows that the limit is near the engine's.
+        self.text_bytes = 0  # Of those in flight.
         self._flying: dict[Ticket, None] = {}  # In the order sent.
         self._round = _Round(0.0)
         self._best, self._best_age = math.inf, 0  # Latency per unit of work, and its age in rounds.
@@ -76,6 +77,7 @@ class LatencyLimit:
     def sent(self, ticket: Ticket, now: float, *, binds: bool = True) -> None:
         """Unless the limit `binds`, the request is no part of its trial."""
         self._flying[ticket] = None
+        self.text_bytes += ticket.work.text_bytes
         if not binds:
             return
         self._round.filled |= self.in_flight >= self.limit
@@ -87,6 +89,7 @@ class LatencyLimit:
     def ended(self, ticket: Ticket, finished: bool, now: float) -> None:
         overtook = ticket is not next(iter(self._flying))
         del self._flying[ticket]
+        self.text_bytes -= ticket.work.text_bytes
         round_ = self._round
         counts = finished and ticket in round_.tickets and not ticket.slow_reader
         round_.tickets.discard(ticket)

@@ -37,7 +37,7 @@ class OpaqueLimit:
         return ticket.work.streams and ticket.user not in self._holding_back
 
     def is_brief(self, ticket: Ticket) -> bool:
-        return not self.shows_tokens(ticket) and self.brief.covers(ticket)
+        return not self.shows_tokens(ticket) and self.brief.fits(ticket, self.latency.text_bytes)
 
     def admits(self, ticket: Ticket, now: float) -> bool:
         self._elapse(now)
@@ -50,12 +50,13 @@ class OpaqueLimit:
 
     def sent(self, ticket: Ticket, now: float) -> None:
         self._elapse(now)
+        self.brief.lapse(now)
         self._users[ticket.user] += 1
         self.streamed_last = self.shows_tokens(ticket)
         if self.streamed_last:
             self.streams.sent(ticket, now)
         else:
-            has_more_room = self.brief.room(ticket, now) > self.latency.limit and self.brief.covers(ticket)
+            has_more_room = self.brief.limit > self.latency.limit and self.is_brief(ticket)
             self.latency.sent(ticket, now, binds=not has_more_room)
 
     def tokens(self, ticket: Ticket, now: float) -> None:

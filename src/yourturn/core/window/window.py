@@ -162,7 +162,8 @@ class Window:
 
     def _has_room(self, ticket: Ticket, now: float) -> bool:
         model = self._models[ticket.model]
-        if model.is_brief(ticket) and model.latency.in_flight < model.brief.room(ticket, now):
+        model.brief.lapse(now)
+        if model.latency.in_flight < model.brief.limit and model.is_brief(ticket):
             return True
         if load := self.load:
             under_limit = self.in_flight < self._gauge.limit
