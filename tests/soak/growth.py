@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # The caches of recent users hold at most 20,000, and their tables grow once more as the oldest leave. After
-# this many names nothing should grow. The launcher shrinks the tables that would take longer to fill.
+# this many names little should grow. The launcher shrinks the largest tables that take longer to fill.
 WARM_NAMES = 40_000
 _FEWEST_JUDGED = 15_000
 _MUST_JUDGE_S = 20 * 60  # A whole soak may not pass without it.

@@ -46,11 +46,12 @@ async def ask(server, name, chance):
         headers |= {"X-Queue-Updates": "1", "X-Request-Id": name}
     if chance.random() < 0.01:
         headers["X-Queue-Tier"] = "interactive"
-    if chance.random() < 0.1:  # Or our pool of connections would stay as large as it has ever been.
+    http = server.few if chance.random() < 1 / 3 else server.http
+    if http is server.http and chance.random() < 0.1:  # Or its pool would stay as large as it has ever been.
         headers["Connection"] = "close"
     alive = server.alive_since()
     try:
-        async with server.http.post(path, json=asked, headers=headers) as reply:
+        async with http.post(path, json=asked, headers=headers) as reply:
             return judge(name, reply.status, await reply.read())
     except aiohttp.ClientError as error:
         assert not alive(), f"{name} was cut off by a living server: {error!r}"

@@ -74,7 +74,7 @@ class Soak:
             await self._finish_callers()
             await stored.delete_strays(server)
             await self._expect_full_service()
-            await server.http.close()
+            await server.hang_up()
             await quiet.expect_nothing_held(server, engines, files_at_start, journal)
             await asyncio.to_thread(self._jobs.check, journal)
             await server.end(signal.SIGTERM)

@@ -30,6 +30,9 @@ class Server:
         self.http = aiohttp.ClientSession(
             f"http://127.0.0.1:{self.port}", connector=aiohttp.TCPConnector(limit=0), timeout=timeout
         )
+        self.few = aiohttp.ClientSession(  # Like a proxy in front, whose few connections last.
+            f"http://127.0.0.1:{self.port}", connector=aiohttp.TCPConnector(limit=8), timeout=timeout
+        )
         self.admin = aiohttp.ClientSession(
             "http://localhost",
             connector=aiohttp.UnixConnector(str(state.socket), force_close=True),
@@ -64,8 +67,12 @@ class Server:
             code = await self._process.wait()
             self._journal.expect(code == (-how if how == signal.SIGKILL else 0), f"{how.name} gave {code}")
 
-    async def close(self):
+    async def hang_up(self):
         await self.http.close()
+        await self.few.close()
+
+    async def close(self):
+        await self.hang_up()
         await self.admin.close()
         await self.end(signal.SIGKILL)
 
