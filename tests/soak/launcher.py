@@ -18,6 +18,8 @@ from pathlib import Path
 _SMALLER = (
     ("core.affinity", "_MOST_MARKS", 200),
     ("core.jobs.run_times", "_MOST_KINDS", 50),
+    # The busy tier's idle accounts still reach their greatest number first, so both bounds are tried.
+    ("core.policies.base", "_IDLE_KEPT_S", 200),
     ("server.pulse.timeline", "_JOBS_KEPT", 50),
     ("server.pulse.steps", "_USERS_A_STEP", 10),
 )

@@ -13,6 +13,7 @@ from yourturn.core.stats import MOST_IDLE_USERS, Idle, Shares
 from yourturn.core.ticket import Group, Ticket
 
 _Walk = Iterator[tuple[Rank, Ticket]]
+_IDLE_KEPT_S = 600
 
 
 class Ahead(NamedTuple):
@@ -54,7 +55,7 @@ class Policy(ABC):
         self._leaves: dict[Ticket, Account] = {}
         self._entries: dict[Ticket, Entry] = {}
         self._paused: dict[str, Account] = {}
-        self._idle: Idle[Account] = Idle(keep_s=600, most=MOST_IDLE_USERS)
+        self._idle: Idle[Account] = Idle(keep_s=_IDLE_KEPT_S, most=MOST_IDLE_USERS)
 
     def key(self, ticket: Ticket) -> float:
         """The order among one caller's own tickets, lowest first. Ties go by arrival."""
