@@ -117,6 +117,8 @@ class Engine:
                 self._arrivals.put_nowait(seen)
             await seen.finished.wait()
             return seen.response
+        except ConnectionResetError:  # The caller hung up, and aiohttp has yet to cancel this handler.
+            return seen.response
         finally:
             self.running -= 1
             seen.closed.set()
